@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint
+
+# make hands MODEL, INPUTS and P95_MS to the example through the environment.
+demo: $(VENV)/.package
+	$(BIN)/pytest examples --board sim:imx8mp,sim:imx93,sim:imx95
+
+# More workers than cores, because the tests of deadlines mostly wait.
+test: $(VENV)/.test
+	$(BIN)/pytest -n 4 --dist worksteal -rs
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+$(VENV)/.package: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.test: $(VENV)/.package
+	$(BIN)/pip install --quiet --editable '.[test]'
+	touch $@
+
+$(VENV)/.lint: $(VENV)/.test
+	$(BIN)/pip install --quiet --editable '.[lint]'
+	touch $@

@@ -1,0 +1,39 @@
+"""What a check or a run found, in a form that both people and CI can act on."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+Severity = Literal["error", "warning", "note"]
+Blame = Literal["model", "stack", "lab", "config"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One thing that happened. `code` is stable; `blame` says who must act."""
+
+    code: str
+    blame: Blame
+    message: str
+    severity: Severity = "error"
+    evidence: tuple[str, ...] = ()
+    cause: str = ""
+    next_step: str = ""
+
+    def __str__(self) -> str:
+        lines = [f"[{self.code}] {self.message} ({self.severity}, {self.blame})"]
+        lines += [f"    {line}" for item in self.evidence for line in item.splitlines()]
+        if self.cause:
+            lines.append(f"  Likely cause: {self.cause}")
+        if self.next_step:
+            lines.append(f"  Next step: {self.next_step}")
+        return printable("\n".join(lines))
+
+
+def errors_in(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == "error"]
+
+
+def printable(text: str) -> str:
+    """Escape control characters, so that a log or a file name cannot drive the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)

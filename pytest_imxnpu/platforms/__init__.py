@@ -1,0 +1,1 @@
+"""SoC, delegate and BSP facts, as data."""

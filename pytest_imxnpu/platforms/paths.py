@@ -1,0 +1,23 @@
+"""Where a board's Linux keeps what we want to know. Each may be a glob, and any may be absent."""
+
+SOC_ID = "/sys/devices/soc0/soc_id"
+SOC_REVISION = "/sys/devices/soc0/revision"
+MACHINE = "/sys/devices/soc0/machine"
+COMPATIBLE = "/sys/firmware/devicetree/base/compatible"
+KERNEL = "/proc/sys/kernel/osrelease"
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
+OS_RELEASE = "/etc/os-release"
+IDENTITY = (SOC_ID, SOC_REVISION, MACHINE, COMPATIBLE, KERNEL, BOOT_ID, OS_RELEASE)
+
+GOVERNOR = "/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor"
+CPU_CLOCK = "/sys/devices/system/cpu/cpu0/cpufreq/scaling_cur_freq"
+TEMPERATURES = "/sys/class/thermal/thermal_zone*/temp"
+MEMORY = "/proc/meminfo"
+CONDITIONS = (GOVERNOR, CPU_CLOCK, TEMPERATURES, MEMORY)
+
+# Yocto's folder, then Debian's, which Torizon's containers use.
+LIBRARY_FOLDERS = ("/usr/lib", "/usr/lib/aarch64-linux-gnu", "/usr/lib64", "/usr/local/lib")
+BINARY_FOLDERS = (*LIBRARY_FOLDERS, "/lib/firmware")
+EXAMPLES = "/usr/bin/tensorflow-lite-*/examples"
+STOCK_MODEL = "mobilenet_v1_1.0_224_quant.tflite"
+STOCK_PICTURE = "grace_hopper.bmp"

@@ -1,0 +1,12 @@
+"""Where the host keeps what it can compute again."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def cache_folder(name: str) -> Path:
+    """The path of one part of the cache. It may not exist yet."""
+    root = os.environ.get("IMXNPU_CACHE") or platformdirs.user_cache_dir("pytest-imxnpu", appauthor=False)
+    return Path(root).expanduser().absolute() / name
