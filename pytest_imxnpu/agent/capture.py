@@ -1,0 +1,66 @@
+"""Keep what a process prints, within a fixed amount of memory."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from typing import IO
+
+# A worker prints this after each request, so that its output is credited to the right one.
+END_OF_REQUEST = b"\0imxnpu end of request\0"
+
+
+class BoundedLog:
+    """The first and the last `limit` bytes of what is added."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._kept = bytearray()
+        self._dropped = 0
+
+    def add(self, data: bytes) -> None:
+        self._kept += data
+        excess = len(self._kept) - 2 * self._limit
+        if excess > 0:
+            del self._kept[self._limit : self._limit + excess]
+            self._dropped += excess
+
+    def __str__(self) -> str:
+        gap = f"\n[{self._dropped} bytes left out]\n".encode() if self._dropped else b""
+        return (self._kept[: self._limit] + gap + self._kept[self._limit :]).decode(errors="replace")
+
+
+class Capture:
+    """Drains a pipe in a thread, so that its writer never blocks."""
+
+    def __init__(self, pipe: IO[bytes], limit: int) -> None:
+        self._limit = limit
+        self._log = BoundedLog(limit)
+        self._changed = threading.Condition()
+        self._requests_ended = 0
+        self._closed = False
+        threading.Thread(target=self._drain, args=(pipe,), daemon=True).start()
+
+    def wait(self, timeout: float) -> bool:
+        """Wait for the end of a request's output, or of the pipe."""
+        with self._changed:
+            return self._changed.wait_for(lambda: self._closed or self._requests_ended > 0, timeout)
+
+    def take(self) -> str:
+        with self._changed:
+            log, self._log, self._requests_ended = self._log, BoundedLog(self._limit), 0
+        return str(log).replace(END_OF_REQUEST.decode(), "")
+
+    def _drain(self, pipe: IO[bytes]) -> None:
+        overlap = b""
+        with contextlib.suppress(OSError), pipe:
+            while chunk := pipe.read(1 << 16):
+                with self._changed:
+                    self._log.add(chunk)
+                    if END_OF_REQUEST in overlap + chunk:
+                        self._requests_ended += 1
+                        self._changed.notify_all()
+                overlap = (overlap + chunk)[1 - len(END_OF_REQUEST) :]
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()

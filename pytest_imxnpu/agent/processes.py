@@ -1,0 +1,118 @@
+"""The supervisor's children: workers and the user's commands, each with a deadline."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from typing import IO, Any, cast
+
+from .bootstrap import PYTHON_ARGUMENTS
+from .capture import Capture
+from .wire import Frame, Header, Wire, WireClosed, descriptor_io
+
+LOG_LIMIT = 1 << 16
+COMMAND_OUTPUT_LIMIT = 1 << 23
+
+
+class Child:
+    """A process that leads its own group, so that what it starts ends with it."""
+
+    def __init__(self, command: str | Sequence[str], stdin: int, **options: Any) -> None:
+        self.process = subprocess.Popen(
+            command,
+            bufsize=0,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+            **options,
+        )
+        self.stdout = cast(IO[bytes], self.process.stdout)
+        self.stderr = cast(IO[bytes], self.process.stderr)
+
+    def wait(self, timeout: float) -> int | None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return self.process.wait(timeout)
+        return None
+
+    def kill(self) -> None:
+        with contextlib.suppress(OSError):
+            if sys.platform == "win32":
+                self.process.kill()
+            else:
+                os.killpg(self.process.pid, signal.SIGKILL)
+        self.wait(2)  # A process stuck in a driver cannot be killed, and is left behind.
+
+    def group_lives(self) -> bool:
+        if sys.platform == "win32":
+            return self.process.poll() is None
+        try:
+            os.killpg(self.process.pid, 0)
+        except OSError:
+            return False
+        return True
+
+
+class Command(Child):
+    def __init__(self, command: str | Sequence[str], env: dict[str, str]) -> None:
+        super().__init__(command, subprocess.DEVNULL, shell=isinstance(command, str), env=env)
+
+    def finish(self, timeout: float) -> Header:
+        """`returncode` is None after a timeout."""
+        deadline = time.monotonic() + timeout
+        out, err = (Capture(pipe, COMMAND_OUTPUT_LIMIT) for pipe in (self.stdout, self.stderr))
+        drained = all(capture.wait(deadline - time.monotonic()) for capture in (out, err))
+        returncode = self.wait(deadline - time.monotonic()) if drained else None
+        if returncode is None:
+            self.kill()
+        return {"returncode": returncode, "stdout": out.take(), "stderr": err.take()}
+
+
+class Worker(Child):
+    def __init__(self, start_line: bytes, env: dict[str, str]) -> None:
+        super().__init__([sys.executable, *PYTHON_ARGUMENTS], subprocess.PIPE, env=env)
+        self._stdin = cast(IO[bytes], self.process.stdin)
+        self._log = Capture(self.stderr, LOG_LIMIT)
+        self._wire = Wire(*descriptor_io(self.stdout.fileno(), self._stdin.fileno()), start_line, heartbeat=False)
+        self.ended = False
+
+    def ask(self, request: Frame, timeout: float) -> Frame:
+        """The worker's reply and what it printed meanwhile. A worker that fails to reply is ended."""
+        self._wire.send(request)
+        try:
+            reply = self._wire.receive(timeout)
+            failure: Header = {"kind": "timeout", "seconds": timeout}
+        except WireClosed:
+            reply, failure = None, {"kind": "died", **_describe_exit(self.wait(2))}
+        if reply is None:
+            self.kill()
+            reply = Frame({"error": failure})
+        self._log.wait(2)
+        reply.header["log"] = self._log.take()
+        return reply
+
+    def stop(self) -> None:
+        """Let the delegate release the NPU in good order, if it does so soon."""
+        if not self.ended:
+            self._wire.send(Frame({"do": "exit"}))
+            self.wait(2)
+            self.kill()
+
+    def kill(self) -> None:
+        if not self.ended:
+            self.ended = True
+            super().kill()
+            if self._wire.join(1):
+                self._stdin.close()
+                self.stdout.close()
+
+
+def _describe_exit(returncode: int | None) -> Header:
+    # Named here, because signal numbers differ between the board and a macOS or Windows host.
+    names = {-number.value: number.name for number in signal.Signals}
+    return {"returncode": returncode, "signal": names.get(returncode or 0)}

@@ -1,0 +1,37 @@
+"""The machine's own TFLite runtime. The simulator offers the same methods."""
+
+from __future__ import annotations
+
+import importlib
+import time
+from typing import Any
+
+from . import probe
+from .wire import Header
+
+_RESOLVERS = {"optimized": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "reference": "BUILTIN_REF"}
+
+
+class Runtime:
+    clock_ns = staticmethod(time.perf_counter_ns)
+    gather = staticmethod(probe.gather)
+    read_files = staticmethod(probe.read_files)
+
+    def import_api(self, name: str) -> None:
+        importlib.import_module("numpy")
+        module = "tensorflow.lite.python.interpreter" if name == "tensorflow" else f"{name}.interpreter"
+        self._api = importlib.import_module(module)
+
+    def load_delegate(self, library: str, options: dict[str, str]) -> Any:
+        return self._api.load_delegate(library, options)
+
+    def interpreter(self, request: Header, delegate: Any) -> Any:
+        options = {}
+        if request["kernels"] in _RESOLVERS:
+            options["experimental_op_resolver_type"] = self._api.OpResolverType[_RESOLVERS[request["kernels"]]]
+        return self._api.Interpreter(
+            model_path=request["path"],
+            experimental_delegates=[delegate] if delegate else None,
+            num_threads=request["threads"],
+            **options,
+        )

@@ -1,0 +1,136 @@
+"""The process that the host talks to. It holds the lock, keeps deadlines and cleans up.
+
+Models run in workers, because a delegate holds the GIL while it compiles, and may crash or hang.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import signal
+import tempfile
+import threading
+from pathlib import Path
+
+from . import lock
+from .bootstrap import start_line
+from .files import ModelCache, Upload
+from .probe import KernelLog
+from .processes import Command, Worker
+from .wire import Frame, Header, Wire, WireClosed, descriptor_io
+
+HOST_SILENCE_SECONDS = 20
+
+
+class Supervisor:
+    """Each `do_` method answers the request of that name."""
+
+    def __init__(self, sources: dict[str, str]) -> None:
+        self._worker_line = start_line(sources, "worker")
+        self._workers: dict[int, Worker] = {}
+        self._commands: list[Command] = []
+        self._upload: Upload | None = None
+        self._scratch: str | None = None
+
+    def do_configure(self, request: Header, _: bytes) -> Frame:
+        self._env = {**os.environ, **request["env"]}
+        self._kernel = KernelLog(self._env)
+        self._cache_bytes = request["cache_bytes"]
+        if request["workdir"] is None:
+            self._scratch = tempfile.mkdtemp(prefix="imxnpu-")
+        self._workdir = Path(self._scratch or request["workdir"]).expanduser().absolute()
+        return Frame({})
+
+    def do_lock(self, request: Header, _: bytes) -> Frame:
+        return Frame({"held_by": lock.take(Path(request["folder"]), request["holder"])})
+
+    def do_find_model(self, request: Header, _: bytes) -> Frame:
+        """Say where the model belongs; if it is not there, make room for it."""
+        cache = ModelCache(self._workdir, self._cache_bytes)
+        found = cache.holds(request["sha256"])
+        if not found:
+            cache.make_room(request["size"], request["keep"])
+        return Frame({"path": str(cache.path(request["sha256"])), "found": found})
+
+    def do_write(self, request: Header, chunk: bytes) -> Frame:
+        path = Path(request["path"]).expanduser()
+        if path.is_dir():
+            path /= request["name"]
+        upload = self._upload = Upload(path) if request["first"] or not self._upload else self._upload
+        try:
+            upload.add(chunk)
+            if request["sha256"]:
+                upload.finish(request["sha256"], request["mode"])
+        except OSError:
+            upload.discard()
+            raise
+        return Frame({})
+
+    def do_read(self, request: Header, _: bytes) -> Frame:
+        with Path(request["path"]).expanduser().open("rb") as file:
+            file.seek(request["offset"])
+            return Frame({}, file.read(request["size"]))
+
+    def do_command(self, request: Header, _: bytes) -> Frame:
+        command = Command(request["command"], self._env)
+        self._commands.append(command)
+        result = command.finish(request["timeout"])
+        self._commands = [command for command in self._commands if command.group_lives()]
+        return Frame(result)
+
+    def do_spawn(self, request: Header, _: bytes) -> Frame:
+        env = {name: value for name, value in {**self._env, **request["env"]}.items() if value is not None}
+        self._workers[request["worker"]] = Worker(self._worker_line, env)
+        self._kernel.skip()
+        return Frame({})
+
+    def do_work(self, request: Header, payload: bytes) -> Frame:
+        worker = self._workers.get(request["worker"])
+        if worker is None or worker.ended:
+            return Frame({"error": {"kind": "ended"}})
+        reply = worker.ask(Frame(request["request"], payload), request["timeout"])
+        if "error" in reply.header:
+            reply.header["error"]["kernel"] = self._kernel.news()
+        return reply
+
+    def do_stop(self, request: Header, _: bytes) -> Frame:
+        if request["worker"] in self._workers:
+            self._workers[request["worker"]].stop()
+            del self._workers[request["worker"]]
+        return Frame({})
+
+    def serve(self, wire: Wire) -> None:
+        with contextlib.suppress(WireClosed):
+            while (request := wire.receive(None)) and not wire.closed.is_set():
+                try:
+                    reply = getattr(self, f"do_{request.header['do']}")(*request)
+                except Exception as error:
+                    reason = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+                    reply = Frame({"error": {"kind": "refused", "message": reason}})
+                wire.send(Frame({"reply": request.header["do"], **reply.header}, reply.payload))
+
+    def clean_up(self) -> None:
+        for child in [*self._workers.values(), *self._commands]:
+            child.kill()
+        if self._upload:
+            self._upload.discard()
+        if self._scratch:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+
+
+def main(incoming: int, outgoing: int, sources: dict[str, str]) -> None:
+    wire = Wire(*descriptor_io(incoming, outgoing))
+    supervisor = Supervisor(sources)
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.default_int_handler)
+    threading.Thread(target=supervisor.serve, args=(wire,), daemon=True).start()
+    try:
+        # A frozen link never closes, so silence counts as the host's end too.
+        while not wire.closed.wait(0.5) and wire.silent_seconds < HOST_SILENCE_SECONDS:
+            pass
+    finally:
+        wire.closed.set()
+        supervisor.clean_up()
+        os._exit(0)

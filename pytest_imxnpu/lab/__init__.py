@@ -1,0 +1,1 @@
+"""Boards: the inventory that lists them, the links that reach them, and work on them."""

@@ -1,0 +1,157 @@
+"""The host's end of the conversation with a board's supervisor."""
+
+import collections
+import hashlib
+import io
+import time
+from dataclasses import dataclass
+from typing import IO, Any
+
+from ..agent.wire import Frame, WireClosed
+from ..errors import BoardError
+from ..findings import Finding
+from .inventory import BoardEntry
+from .launch import launch
+
+# The supervisor beats once a second, whatever its worker does.
+DEAD_LINK_SECONDS = 10
+CHUNK_BYTES = 1 << 20
+# The supervisor keeps each request's own deadline; this much more covers the journey.
+_TRANSFER_SECONDS = 60
+
+
+@dataclass(eq=False)
+class Ticket:
+    """A request on its way. `doing` completes the sentence "The board was lost while ..."."""
+
+    doing: str
+    timeout: float
+    reply: Frame | None = None
+
+
+class Refused(Exception):
+    """The board's operating system refused a request; the text is its reason."""
+
+
+class AgentClient:
+    """Requests are answered in order, so several may be on their way at once."""
+
+    def __init__(self, name: str, entry: BoardEntry, *, private: bool = False) -> None:
+        """A `private` agent shares its machine with no one, and works in a folder that ends with it."""
+        self.name = name
+        self.entry = entry
+        self.closed = False
+        self.lost = False
+        self._waiting: collections.deque[Ticket] = collections.deque()
+        self._link, self._wire = launch(name, entry)
+        workdir = entry.workdir or (None if private else "/tmp")
+        self.call(
+            "configure",
+            "starting the agent",
+            env=entry.env,
+            workdir=workdir,
+            cache_bytes=entry.cache_mb * 1e6,
+        )
+
+    @property
+    def alive(self) -> bool:
+        return not (self.closed or self._wire.closed.is_set() or self._wire.silent_seconds > DEAD_LINK_SECONDS)
+
+    def submit(self, do: str, doing: str, payload: bytes = b"", **fields: Any) -> Ticket:
+        ticket = Ticket(doing, fields.get("timeout", 0) + _TRANSFER_SECONDS + len(payload) / 1e5)
+        self._waiting.append(ticket)
+        self._wire.send(Frame({"do": do, **fields}, payload))
+        return ticket
+
+    def collect(self, ticket: Ticket) -> Frame:
+        try:
+            while ticket.reply is None:
+                self._waiting[0].reply = self._next_reply(self._waiting[0])
+                self._waiting.popleft()
+        except BaseException:
+            # After Ctrl-C or a test's own timeout the board is still busy; hanging up stops it.
+            self.close(patience=0)
+            raise
+        error = ticket.reply.header.get("error", {})
+        if error.get("kind") == "refused":
+            raise Refused(error["message"])
+        return ticket.reply
+
+    def call(self, do: str, doing: str, payload: bytes = b"", **fields: Any) -> Frame:
+        return self.collect(self.submit(do, doing, payload, **fields))
+
+    def upload(self, file: IO[bytes], path: str, *, name: str, mode: int) -> None:
+        digest, first = hashlib.sha256(), True
+        while True:
+            chunk = file.read(CHUNK_BYTES)
+            digest.update(chunk)
+            sha256 = digest.hexdigest() if len(chunk) < CHUNK_BYTES else None
+            self.call(
+                "write",
+                f"uploading {name}",
+                chunk,
+                path=path,
+                name=name,
+                first=first,
+                sha256=sha256,
+                mode=mode,
+            )
+            if sha256:
+                return
+            first = False
+
+    def download(self, path: str, file: IO[bytes]) -> None:
+        while chunk := self.call(
+            "read", f"downloading {path}", path=path, offset=file.tell(), size=CHUNK_BYTES
+        ).payload:
+            file.write(chunk)
+
+    def store_model(self, content: bytes, sha256: str, *, name: str, keep: list[str]) -> str:
+        """The model's path on the board. It is uploaded unless the board's cache holds it intact."""
+        try:
+            place = self.call("find_model", f"looking for {name}", sha256=sha256, size=len(content), keep=keep).header
+            if not place["found"]:
+                self.upload(io.BytesIO(content), place["path"], name=name, mode=0o600)
+        except Refused as refusal:
+            raise BoardError(
+                Finding(
+                    code="workdir-unusable",
+                    blame="lab",
+                    message=f"{self.name} could not store {name} ({len(content) / 1e6:.1f} MB) "
+                    f"in {self.entry.workdir or 'its temporary folder'}: {refusal}.",
+                    next_step="Free some space there, or set workdir to a writable folder in the inventory.",
+                )
+            ) from None
+        return str(place["path"])
+
+    def close(self, patience: float = 5) -> None:
+        if not self.closed:
+            self.closed = True
+            self._link.close(patience)
+
+    def _next_reply(self, ticket: Ticket) -> Frame:
+        deadline = time.monotonic() + ticket.timeout
+        try:
+            while not self.closed:
+                if reply := self._wire.receive(0.5):
+                    return reply
+                if self._wire.silent_seconds > DEAD_LINK_SECONDS:
+                    raise self._lose(ticket, f"it sent nothing for {DEAD_LINK_SECONDS} s")
+                if time.monotonic() > deadline:
+                    raise self._lose(ticket, f"its agent gave no answer within {ticket.timeout:.0f} s")
+        except WireClosed as closed:
+            raise self._lose(ticket, str(closed), *self._link.last_words()[1].splitlines()[-5:]) from None
+        raise self._lose(ticket, "the connection had already ended")
+
+    def _lose(self, ticket: Ticket, reason: str, *evidence: str) -> BoardError:
+        self.lost = True
+        return BoardError(
+            Finding(
+                code="board-lost",
+                blame="lab",
+                message=f"{self.name} was lost while {ticket.doing}: {reason}.",
+                evidence=evidence,
+                cause="The board lost power or its network, rebooted, or its kernel hangs.",
+                next_step="Look at its serial console. If the same model does this again, it brings the board down.",
+            )
+        )

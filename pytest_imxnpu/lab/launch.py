@@ -1,0 +1,77 @@
+"""Start the agent on a board, by whichever link its entry names."""
+
+import functools
+import shlex
+import sys
+import time
+from importlib import resources
+
+from .. import agent
+from ..agent.bootstrap import PYTHON_ARGUMENTS, start_line
+from ..agent.wire import Wire
+from ..errors import BoardError
+from ..findings import Finding
+from . import ssh_system
+from .inventory import BoardEntry
+from .link import Link, ProcessLink, unreachable
+
+_NOT_EXECUTABLE, _NOT_FOUND = 126, 127
+
+
+def launch(name: str, entry: BoardEntry) -> tuple[Link, Wire]:
+    python = entry.python or ("python3" if entry.ssh or entry.prefix else sys.executable)
+    command = [*entry.prefix, python, *PYTHON_ARGUMENTS]
+    try:
+        link = _open_link(entry, command)
+    except OSError as error:
+        raise _failed_to_start(name, entry, python, _NOT_FOUND, f"{command[0]}: {error.strerror}") from None
+    wire = Wire(link.read, link.write, _supervisor_line())
+    try:
+        deadline = time.monotonic() + max(entry.timeouts.connect, 0 if entry.ssh else 20)
+        while not wire.greeted.wait(0.02):
+            if wire.closed.is_set() or time.monotonic() > deadline:
+                status, stderr = link.last_words()
+                printed = f"{wire.reader.banner.decode(errors='replace')}\n{stderr}"
+                raise _failed_to_start(name, entry, python, status, printed)
+    except BaseException:
+        link.close(0)
+        raise
+    return link, wire
+
+
+@functools.cache
+def _supervisor_line() -> bytes:
+    files = [file for file in resources.files(agent).iterdir() if file.name.endswith(".py")]
+    return start_line({file.name.removesuffix(".py"): file.read_text("utf-8") for file in files}, "supervisor")
+
+
+def _open_link(entry: BoardEntry, command: list[str]) -> Link:
+    if entry.ssh is None:
+        return ProcessLink(command)
+    if entry.ssh.client == "system":
+        return ssh_system.SystemLink(entry.ssh, shlex.join(command), entry.timeouts.connect)
+    from .ssh_fabric import FabricLink  # Takes 0.2 s to import, and only SSH boards need it.
+
+    return FabricLink(entry.ssh, shlex.join(command), entry.timeouts.connect)
+
+
+def _failed_to_start(name: str, entry: BoardEntry, python: str, status: int | None, printed: str) -> BoardError:
+    if entry.ssh and entry.ssh.client == "system" and status == ssh_system.SSH_FAILED:
+        return ssh_system.explain_failure(entry.ssh, printed)
+    evidence = tuple(printed.strip().splitlines()[-8:])
+    if status in (_NOT_EXECUTABLE, _NOT_FOUND) and (not entry.prefix or python in printed):
+        return BoardError(
+            Finding(
+                code="runtime-unavailable",
+                blame="stack",
+                message=f"{name} has no Python: {python!r} could not be started.",
+                evidence=evidence,
+                cause="Only imx-image-full has Python and the ML packages. On Torizon they live in a container.",
+                next_step="Use an image that has them, or set python or prefix for this board in the inventory.",
+            )
+        )
+    ending = "gave no answer" if status is None else f"ended with exit status {status}"
+    next_step = "Check that the login runs commands without asking anything, and that Python is 3.9 or later."
+    if entry.prefix:
+        next_step = "Check that the prefix works by hand and passes stdin on: docker needs -i, and no -t."
+    return unreachable(f"The agent did not start on {name}: {python!r} {ending}.", next_step, *evidence)

@@ -1,0 +1,158 @@
+"""A board that this process holds: connected, locked and identified."""
+
+import contextlib
+import getpass
+import os
+import socket
+from collections.abc import Mapping
+from datetime import datetime, timezone
+from functools import cached_property
+from typing import Any
+
+from ..errors import BoardError, CannotJudge, ConfigError, RunError, did_you_mean
+from ..findings import Finding
+from ..platforms.socs import VX, Platform
+from . import health
+from .client import AgentClient, Refused
+from .converter_settings import Converters
+from .delegate import KINDS, Delegate, option_texts
+from .identity import Identity, identify, wanted_facts
+from .inventory import BoardEntry
+from .loaded import Kernels, LoadedModel, LoadRequest, ModelFile
+from .stack import stack_of
+from .worker import RemoteWorker
+
+_PROBE_SECONDS = 120
+_VX_GRAPH_CACHE = ("VIV_VX_ENABLE_CACHE_GRAPH_BINARY", "VIV_VX_CACHE_BINARY_GRAPH_DIR")
+_CACHE_OPTIONS = ("allowed_cache_mode", "cache_file_path")
+
+
+class Lease:
+    def __init__(self, name: str, entry: BoardEntry, converters: Converters) -> None:
+        self.name = name
+        self.entry = entry
+        self.converters = converters
+        self.simulated = entry.simulation is not None
+        self.client = AgentClient(name, entry, private=entry.sim is not None)
+        # Results that hold for as long as this board is held, such as a model's passed parity check.
+        self.memo: dict[Any, Any] = {}
+        self._loaded: dict[str, LoadedModel] = {}
+
+    def try_lock(self) -> str | None:
+        """Take the board's lock, or return who holds it."""
+        if self.entry.sim:
+            return None
+        since = datetime.now(timezone.utc).strftime("%Y-%m-%d %H:%M:%S UTC")
+        holder = f"{_user()}@{socket.gethostname()}, process {os.getpid()}, since {since}"
+        try:
+            reply = self.client.call("lock", "taking its lock", folder=self.entry.lock_dir, holder=holder)
+        except Refused as refusal:
+            raise BoardError(
+                Finding(
+                    code="workdir-unusable",
+                    blame="lab",
+                    message=f"{self.name} could not use its lock folder, {self.entry.lock_dir}: {refusal}.",
+                    next_step="Make that folder, or set lock_dir in the inventory to one that all its users share.",
+                )
+            ) from None
+        held_by: str | None = reply.header["held_by"]
+        return held_by
+
+    @cached_property
+    def identity(self) -> Identity:
+        worker = RemoteWorker(self.client, "The probe")
+        try:
+            reply = worker.ask("gather", "probe", _PROBE_SECONDS, wanted=wanted_facts(self.entry))
+        finally:
+            worker.stop()
+        return identify(self.name, self.entry, reply.header["facts"])
+
+    @property
+    def platform(self) -> Platform:
+        if self.identity.platform is None:
+            raise BoardError(health.unknown_platform(self.name, self.identity))
+        return self.identity.platform
+
+    @property
+    def bsp(self) -> str | None:
+        return self.identity.bsp
+
+    @cached_property
+    def stack(self) -> dict[str, Any]:
+        return stack_of(self.identity)
+
+    @property
+    def suspicions(self) -> list[Finding]:
+        return health.suspicions(self.name, self.identity)
+
+    def delegate(self, kind: str = "npu", options: Mapping[str, object] | None = None) -> Delegate:
+        if kind not in KINDS:
+            raise ConfigError(f"Unknown delegate {kind!r}. {did_you_mean(str(kind), KINDS)}")
+        if kind == "cpu":
+            return Delegate(kind)
+        if kind == "gpu" and self.platform.npu is not VX:
+            raise CannotJudge(f"no delegate library reaches the GPU of the {self.platform.title}")
+        if missing := health.missing_delegate(self.name, self.identity):
+            raise BoardError(
+                *filter(None, [health.missing_runtime(self.name, self.identity)]), missing, *self.suspicions
+            )
+        return Delegate(kind, self.identity.library, {**self.entry.delegate_options, **(options or {})})
+
+    def load(
+        self,
+        file: ModelFile,
+        delegate: Delegate,
+        *,
+        source: ModelFile | None = None,
+        threads: int | None = None,
+        kernels: Kernels = "default",
+        stateful: bool = False,
+        cold: bool = False,
+    ) -> LoadedModel:
+        """The model in a worker; the same as last time, if nothing differs.
+
+        One model stays loaded on the CPU and one on the accelerator. `cold` asks for a fresh worker
+        with graph caches off.
+        """
+        if missing := health.missing_runtime(self.name, self.identity):
+            raise BoardError(missing)
+        # Left unset, VX may run on the GPU, and no log line tells the two apart.
+        env: dict[str, str | None] = {"USE_GPU_INFERENCE": "1" if delegate.kind == "gpu" else "0"}
+        options = option_texts(delegate.options)
+        request = LoadRequest(
+            file=file,
+            source=source or file,
+            runtime=self.identity.runtime or "",
+            library=delegate.library,
+            options={name: text for name, text in options.items() if not (cold and name in _CACHE_OPTIONS)},
+            env={**env, **dict.fromkeys(_VX_GRAPH_CACHE if cold else ())},
+            threads=threads,
+            kernels=kernels,
+            stateful=stateful,
+        )
+        place = "accelerator" if delegate.library else "cpu"
+        if loaded := self._loaded.get(place):
+            if loaded.usable and loaded.request == request and not cold:
+                return loaded
+            self._loaded.pop(place).close()
+        try:
+            self._loaded[place] = LoadedModel(self.client, request)
+        except RunError as error:
+            raise RunError(*error.findings, *(self.suspicions if delegate.library else ())) from None
+        return self._loaded[place]
+
+    def close(self) -> None:
+        patience = 5 if self.client.alive else 0
+        for loaded in self._loaded.values():
+            loaded.close()
+        with contextlib.suppress(BoardError):
+            if patience:
+                self.client.call("stop", "ending its workers", worker=None)  # Waits for those before it.
+        self.client.close(patience)
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container may run as a user without a name.
+        return "someone"

@@ -1,0 +1,151 @@
+"""A worker process on a board, as the host sees it. Its failures become findings here."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..agent.capture import BoundedLog
+from ..agent.wire import Frame
+from ..errors import BoardError, ImxNpuError, RunError
+from ..findings import Blame, Finding, errors_in
+from ..platforms.logs import read_log
+from .client import AgentClient, Refused, Ticket
+from .selection import declared_bsp
+
+_LOG_LIMIT = 1 << 17
+_TAIL_LINES = 12
+_NUMBERS = itertools.count()
+
+# By request: the code, blame and next step for an exception that the runtime raises.
+_RUNTIME_MISSING: tuple[str, Blame, str] = (
+    "runtime-unavailable",
+    "stack",
+    "Run `imxnpu doctor` on this board: it names each missing piece.",
+)
+_MODEL_FAILED: tuple[str, Blame, str] = (
+    "invoke-failed",
+    "model",
+    'Run it with the marker delegate("cpu") too. If it works there, the NPU stack cannot run this model.',
+)
+_RAISED: dict[str, tuple[str, Blame, str]] = {
+    "simulate": (
+        "runtime-unavailable",
+        "config",
+        "simulate needs pytest-imxnpu in the Python that the board runs.",
+    ),
+    "gather": _RUNTIME_MISSING,
+    "import": _RUNTIME_MISSING,
+    "delegate": ("delegate-unavailable", "stack", "Check the delegate's options, then run `imxnpu doctor`."),
+}
+
+
+class RemoteWorker:
+    def __init__(self, client: AgentClient, subject: str, env: Mapping[str, str | None] | None = None) -> None:
+        """`subject` names the work in messages. A variable set to None is removed."""
+        self.client = client
+        self.failed = False
+        self._subject = subject
+        self._number = next(_NUMBERS)
+        self._log = BoundedLog(_LOG_LIMIT)
+        self._findings: dict[tuple[str, str], Finding] = {}
+        try:
+            client.call("spawn", "starting a worker", worker=self._number, env=dict(env or {}))
+        except Refused as refusal:
+            message = f"{client.name} could not start a process: {refusal}."
+            raise BoardError(Finding(code="board-unreachable", blame="lab", message=message)) from None
+        entry = client.entry
+        if entry.simulation and entry.platform:
+            settings = {
+                **entry.simulation.model_dump(),
+                "platform": entry.platform,
+                "bsp": declared_bsp(entry),
+            }
+            self.ask("simulate", "start-up", max(60, entry.timeouts.load), settings=settings)
+
+    @property
+    def log(self) -> str:
+        return str(self._log)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What the whole log says. Drivers print some warnings once, and they hold for every later run."""
+        return list(self._findings.values())
+
+    def ask(self, do: str, phase: str, timeout: float, **fields: Any) -> Frame:
+        return self.collect(self.submit(Frame({"do": do, **fields}), phase, timeout), phase)
+
+    def submit(self, request: Frame, phase: str, timeout: float) -> Ticket:
+        doing = f"running {self._subject} (phase: {phase})"
+        return self.client.submit(
+            "work", doing, request.payload, worker=self._number, request=request.header, timeout=timeout
+        )
+
+    def collect(self, ticket: Ticket, phase: str) -> Frame:
+        try:
+            reply = self.client.collect(ticket)
+        except BoardError as error:
+            self.failed = True
+            raise BoardError(*(_with_evidence(finding, self._log_tail()) for finding in error.findings)) from None
+        if printed := reply.header.get("log"):
+            self._log.add(printed.encode())
+            self._note(printed)
+        if "error" in reply.header:
+            self.failed = True
+            raise self._failure(reply.header["reply"], reply.header["error"], phase)
+        return reply
+
+    def stop(self) -> None:
+        if self.client.alive:
+            self.client.submit("stop", "ending a worker", worker=self._number)
+
+    def _note(self, text: str) -> None:
+        for finding in read_log(text):
+            if len(self._findings) < 100 or finding.severity == "error":
+                self._findings.setdefault((finding.code, finding.message), finding)
+
+    def _log_tail(self) -> list[str]:
+        lines = [line[:300] for line in self.log.splitlines() if line.strip()]
+        return [f"log: {line}" for line in lines[-_TAIL_LINES:]]
+
+    def _failure(self, do: str, error: dict[str, Any], phase: str) -> ImxNpuError:
+        where = f"{self._subject} on {self.client.name}"
+        evidence = (*self._log_tail(), *(f"kernel: {line}" for line in error.get("kernel", ())))
+        if error["kind"] == "raised":
+            self._note(error["message"])
+            code, blame, next_step = _RAISED.get(do, _MODEL_FAILED)
+            finding = Finding(
+                code=code,
+                blame=blame,
+                message=f"{where} failed (phase: {phase}).",
+                evidence=(error["message"][:2000], *evidence),
+                next_step=next_step,
+            )
+        elif error["kind"] == "timeout":
+            finding = Finding(
+                code="timeout",
+                blame="stack",
+                message=f"{where} hung (phase: {phase}), and was stopped after {error['seconds']:g} s.",
+                evidence=evidence,
+                cause="The driver or its firmware hangs, or the model needs longer than the deadline.",
+                next_step=f"Run `imxnpu doctor`. If the board is healthy and the model is just slow, "
+                f"raise timeouts.{'invoke' if 'invoke' in phase else 'load'} in the inventory.",
+            )
+        else:
+            ending = error.get("signal") or f"exit status {error.get('returncode')}"
+            finding = Finding(
+                code="crash",
+                blame="stack",
+                message=f"{where} crashed with {ending} (phase: {phase}).",
+                evidence=evidence,
+                cause="The kernel ran out of memory."
+                if ending == "SIGKILL"
+                else "A bug in the delegate or driver, or a converter that does not match them.",
+                next_step="Run `imxnpu doctor`: if its known-good model fails too, the stack is at fault.",
+            )
+        # The log's own errors come first: the exception is often only their consequence.
+        return RunError(*errors_in(self.findings), finding)
+
+
+def _with_evidence(finding: Finding, evidence: list[str]) -> Finding:
+    return replace(finding, evidence=(*finding.evidence, *evidence))
