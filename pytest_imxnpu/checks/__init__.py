@@ -1,0 +1,1 @@
+"""`Model` and the assertions: convert, run, judge."""

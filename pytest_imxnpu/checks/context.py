@@ -1,0 +1,25 @@
+"""What a model needs from the test, or the command, that uses it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..convert import builtin
+from ..lab.board import Board, StrPath
+from ..lab.lease import Lease
+from ..report.record import TestRecord
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """`convert` is the `pytest_imxnpu_convert` hook. `progress` tells a waiting person what is going on."""
+
+    lease: Lease
+    resolve: Callable[[StrPath], Path] = Path
+    convert: Callable[..., object] = builtin.convert
+    progress: Callable[[str], None] = lambda _: None
+    record: TestRecord = field(default_factory=TestRecord)
+
+    @property
+    def board(self) -> Board:
+        return Board(self.lease, self.resolve)

@@ -1,0 +1,99 @@
+"""Is it on the NPU?"""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from ..errors import ConfigError, did_you_mean
+from ..findings import Finding
+from ..graph.model import OPERATOR_TYPES
+from ..graph.placement import Placement, left_on_cpu
+from ..graph.work import macs
+from ..report.table import percent
+from .check import checking, require_count, require_number
+from .deployment import Deployment
+from .model import Model, deployment_of
+from .parity import short_parity
+
+
+def assert_delegated(
+    model: Model,
+    *,
+    min_fraction: float = 0.9,
+    max_partitions: int | None = None,
+    allow_cpu: Iterable[str] | None = None,
+) -> Placement:
+    """Fail unless the NPU does at least `min_fraction` of the model's MACs, and does them right.
+
+    `allow_cpu` lists the only operator types that may stay on the CPU.
+    """
+    deployment = deployment_of(model)
+    require_number("min_fraction", min_fraction, within=(0, 1))
+    require_count("max_partitions", max_partitions, at_least=1)
+    allowed = None if allow_cpu is None else _operator_types(allow_cpu, deployment)
+    with checking(deployment, "delegation") as check:
+        placement = deployment.placement
+        check.metrics.update(partitions=placement.partitions, cpu_operators=placement.cpu_operators)
+        check.summary = percent(placement.fraction)
+        if deployment.delegate.kind == "cpu":
+            check.findings.append(_ON_THE_CPU_BY_CHOICE)
+        else:
+            missed = _missed_limits(placement, min_fraction, max_partitions, allowed)
+            check.findings += [_fallback(deployment, "; ".join(missed))] if missed else []
+            check.findings += short_parity(deployment, None)
+    return placement
+
+
+_ON_THE_CPU_BY_CHOICE = Finding(
+    code="not-delegated",
+    blame="config",
+    message="This model was loaded with the cpu delegate, so nothing of it is on the NPU.",
+    next_step='Call assert_delegated only where delegate.kind == "npu".',
+)
+
+
+def _operator_types(names: Iterable[str], deployment: Deployment) -> set[str]:
+    operators = (*deployment.source.operators, *deployment.prepared.converted.operators)
+    known = {
+        *OPERATOR_TYPES.values(),
+        "TFLite_Detection_PostProcess",
+        *(operator.type for operator in operators),
+    }
+    by_upper_case = {name.upper(): name for name in sorted(known)}
+    types = set()
+    for name in [names] if isinstance(names, str) else names:
+        if str(name).upper() not in by_upper_case:
+            raise ConfigError(f"allow_cpu: unknown operator type {name!r}. {did_you_mean(str(name), known)}")
+        types.add(by_upper_case[name.upper()])
+    return types
+
+
+def _missed_limits(
+    placement: Placement, min_fraction: float | None, max_partitions: int | None, allowed: set[str] | None
+) -> list[str]:
+    missed = []
+    if min_fraction is not None and placement.fraction < min_fraction:
+        missed.append(f"{percent(placement.fraction)} of the work is on the NPU, below {percent(min_fraction)}")
+    if max_partitions is not None and placement.partitions > max_partitions:
+        missed.append(f"it is split into {placement.partitions} NPU partitions, more than {max_partitions}")
+    if allowed is not None and (others := sorted(set(placement.cpu_operators) - allowed)):
+        missed.append(f"allow_cpu does not list {', '.join(others)}")
+    return missed
+
+
+def _fallback(deployment: Deployment, missed: str) -> Finding:
+    loaded, source = deployment.prepared.converted, deployment.source
+    on_cpu = left_on_cpu(loaded, deployment.delegated)
+    total = max(1, macs(source, source.operators))
+    counts = Counter(operator.type for operator in on_cpu)
+    work = {kind: macs(loaded, (op for op in on_cpu if op.type == kind)) / total for kind in counts}
+    return Finding(
+        code="cpu-fallback",
+        blame="model",
+        message=f"{deployment.name}: {missed}.",
+        evidence=tuple(
+            f"on the CPU: {counts[kind]} x {kind}" + (f", {percent(work[kind])} of the MACs" if work[kind] else "")
+            for kind in sorted(counts, key=lambda kind: (-work[kind], -counts[kind]))
+        ),
+        cause="The converter or the delegate does not support these operators, or these shapes or types of them.",
+        next_step="Replace them in the model, or relax the limit if the latency is good enough.",
+    )

@@ -1,0 +1,99 @@
+"""A prepared model on a board: what `Model` and the assertions work with."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from ..findings import Finding
+from ..graph.edges import edge_order
+from ..graph.placement import Placement, delegated_operators, placement_of
+from ..lab.delegate import Delegate, option_texts
+from ..lab.loaded import Array, LoadedModel, ModelFile
+from .context import Context
+from .preparation import Prepared
+
+
+class Deployment:
+    """Inputs and outputs are in the source model's order here, whatever conversion did to it."""
+
+    def __init__(self, context: Context, prepared: Prepared, delegate: Delegate, threads: int | None) -> None:
+        self.context = context
+        self.prepared = prepared
+        self.source = prepared.source
+        self.name = prepared.source.path.name
+        self.delegate = delegate
+        self.threads = threads
+        self.source_file = ModelFile(self.name, self.source.content)
+        self._file = ModelFile(self.name, prepared.converted.content)
+        self._input_positions, self._output_positions = edge_order(self.source, prepared.converted)
+        self._workers_used: list[LoadedModel] = []
+
+    @property
+    def memo(self) -> dict[str, Any]:
+        """What is known of this very model on this board, from this test or an earlier one."""
+        options = tuple(sorted(option_texts(self.delegate.options).items()))
+        key = (self.source.sha256, self._file.sha256, self.delegate.kind, options, self.threads)
+        memo: dict[str, Any] = self.context.lease.memo.setdefault(key, {})
+        return memo
+
+    def load(self, *, cold: bool = False) -> LoadedModel:
+        loaded = self.context.lease.load(
+            self._file,
+            self.delegate,
+            source=self.source_file,
+            threads=self.threads,
+            stateful=self.source.stateful,
+            cold=cold,
+        )
+        if loaded not in self._workers_used:
+            self._workers_used.append(loaded)
+        return loaded
+
+    def run(self, samples: Iterable[Sequence[Array]]) -> Iterator[list[Array]]:
+        return map(self._in_source_order, self.load().run(map(self._in_loaded_order, samples)))
+
+    def time(self, loaded: LoadedModel, sample: Sequence[Array], runs: int) -> tuple[list[float], list[Array]]:
+        times, outputs = loaded.time(self._in_loaded_order(sample), runs)
+        return times, self._in_source_order(outputs)
+
+    @property
+    def delegated(self) -> set[int]:
+        """The converted file's operators that the delegate took."""
+        return delegated_operators(self.prepared.converted, self.load().partitions)
+
+    @property
+    def placement(self) -> Placement:
+        return placement_of(self.source, self.prepared.converted, self.delegated, len(self.load().partitions))
+
+    @property
+    def findings(self) -> list[Finding]:
+        """From the conversion, and from the log of every worker that this model has run in."""
+        logged = [finding for loaded in self._workers_used for finding in loaded.findings]
+        return list(dict.fromkeys([*self.prepared.findings, *logged]))
+
+    def not_delegated(self) -> list[Finding]:
+        """The error, with what may explain it, when a delegate was asked for and took nothing."""
+        if self.delegate.kind == "cpu" or self.delegated:
+            return []
+        lease = self.context.lease
+        tensors = [tensor for tensor in self.source.tensors if not tensor.constant]
+        quantized = any(tensor.type in ("int8", "uint8", "int16") for tensor in tensors)
+        finding = Finding(
+            code="not-delegated",
+            blame="stack" if quantized else "model",
+            message=f"The {self.delegate.kind.upper()} of {lease.name} took no operator of {self.name}: "
+            f"all {len(self.source.operators)} fell back to the CPU.",
+            evidence=(f"delegate: {self.delegate.library}",),
+            cause="The model was not converted for this NPU, or the delegate supports none of its operators."
+            if quantized
+            else "The model computes in floating point, and the NPU takes only quantized operators.",
+            next_step=f"Run `imxnpu inspect {self.name} --for {lease.platform.name}` to see why."
+            if quantized
+            else "Export it with full integer quantization.",
+        )
+        return [finding, *lease.suspicions]
+
+    def _in_loaded_order(self, sample: Sequence[Array]) -> list[Array]:
+        return [sample[self._input_positions.index(position)] for position in range(len(sample))]
+
+    def _in_source_order(self, outputs: Sequence[Array]) -> list[Array]:
+        return [outputs[position] for position in self._output_positions]

@@ -1,0 +1,112 @@
+"""What the `converted_model` fixture makes."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..errors import ConfigError
+from ..findings import Finding
+from ..graph.placement import Placement
+from ..inputs import load_samples
+from ..lab.board import Board, StrPath
+from ..lab.delegate import Delegate
+from .check import require_count
+from .context import Context
+from .deployment import Deployment
+from .outputs import Outputs
+from .preparation import Converted, prepare
+from .timing import Timing, measure
+
+
+@dataclass(frozen=True)
+class Run:
+    """`outputs[sample][position or name]` is a raw array. `log` is all that the model's worker has printed."""
+
+    outputs: Sequence[Outputs]
+    log: str
+    findings: tuple[Finding, ...]
+
+
+class Model:
+    """A model converted for a board. It is loaded there on first use."""
+
+    def __init__(self, deployment: Deployment) -> None:
+        self._deployment = deployment
+
+    def __repr__(self) -> str:
+        return f"<Model {self._deployment.name} on {self.board.name}, {self.delegate.kind}>"
+
+    @property
+    def source(self) -> Path:
+        return self._deployment.source.path
+
+    @property
+    def board(self) -> Board:
+        return self._deployment.context.board
+
+    @property
+    def delegate(self) -> Delegate:
+        return self._deployment.delegate
+
+    @property
+    def placement(self) -> Placement:
+        """What the interpreter on the board says that the delegate took."""
+        return self._deployment.placement
+
+    def run(self, inputs: Any) -> Run:
+        """Run each input once, and judge nothing. Raises `RunError` when the model fails, crashes or hangs."""
+        deployment = self._deployment
+        samples = load_samples(inputs, deployment.source, deployment.context.resolve)
+        outputs = [Outputs(arrays, deployment.source) for arrays in deployment.run(s.arrays for s in samples)]
+        findings = (*deployment.findings, *deployment.not_delegated())
+        deployment.context.record.add(findings)
+        return Run(outputs, deployment.load().worker.log, findings)
+
+    def benchmark(self, inputs: Any = None, *, runs: int = 50, warmup: int = 3) -> Timing:
+        """Time `invoke()` on the board, and judge nothing."""
+        return measure(self._deployment, inputs, runs=runs, warmup=warmup)
+
+
+class ModelFactory:
+    """The type of the `converted_model` fixture."""
+
+    def __init__(self, context: Context, delegate: Delegate) -> None:
+        self._context = context
+        self._delegate = delegate
+
+    def __repr__(self) -> str:
+        return f"<converted_model for {self._context.lease.name}>"
+
+    def __call__(
+        self,
+        source: StrPath,
+        *,
+        converted: Converted = None,
+        delegate: Delegate | str | None = None,
+        signature: str | None = None,
+        threads: int | None = None,
+    ) -> Model:
+        """`source` is the unconverted model. `converted` is your own conversion of it, or one for each platform."""
+        if not isinstance(source, str | os.PathLike):
+            raise ConfigError(f"converted_model takes the path of a .tflite file, not a {type(source).__name__}.")
+        require_count("threads", threads, at_least=1)
+        chosen = self._choose(delegate)
+        prepared = prepare(self._context, source, converted, chosen, signature)
+        return Model(Deployment(self._context, prepared, chosen, None if threads is None else int(threads)))
+
+    def _choose(self, delegate: Delegate | str | None) -> Delegate:
+        if delegate is None or delegate == self._delegate.kind:
+            return self._delegate
+        if not isinstance(delegate, Delegate):
+            return self._context.lease.delegate(delegate)
+        if delegate.library and delegate.kind in ("npu", "gpu"):
+            return delegate
+        return self._context.lease.delegate(delegate.kind, delegate.options)
+
+
+def deployment_of(model: Model) -> Deployment:
+    if not isinstance(model, Model):
+        raise ConfigError(f"Expected the model that converted_model(...) returns, not {model!r}.")
+    return model._deployment

@@ -1,0 +1,39 @@
+"""The `imxnpu` command. Each subcommand is a module with `add_arguments(parser)` and `run(arguments)`."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from ..errors import ConfigError, ImxNpuError
+
+_COMMANDS = {
+    "init": "write a boards.yaml and a first test",
+    "doctor": "say what a board is, what it lacks and whether its NPU works",
+    "inspect": "describe a model, and what of it would run on an NPU",
+    "convert": "convert a model for a platform, with no board attached",
+    "explain": "say what the lines of a board's log mean",
+    "profile": "time a model with NXP's tools",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit with 0 when all is well, 1 for a fault that was found, and 2 for bad input."""
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(prog="imxnpu", description="Tools for TFLite models on NXP i.MX NPUs.")
+    parser.add_argument("--version", action="version", version=version("pytest-imxnpu"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name in argv[:1]:  # Import only the chosen one: some need numpy or Fabric.
+            module = importlib.import_module(f".{name}", __name__)
+            module.add_arguments(command)
+    arguments = parser.parse_args(argv)
+    try:
+        return int(module.run(arguments))
+    except ImxNpuError as error:
+        print(f"imxnpu: {error}", file=sys.stderr)
+        return 2 if isinstance(error, ConfigError) else 1
+    except KeyboardInterrupt:
+        return 130

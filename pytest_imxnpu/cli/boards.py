@@ -1,0 +1,59 @@
+"""What the commands that use the inventory or a board have in common."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..errors import ConfigError
+from ..findings import printable
+from ..lab.inventory import Inventory, find_inventory, load_inventory
+from ..lab.lease import Lease
+from ..lab.leases import Leases
+from ..lab.selection import select, with_faults
+
+
+def add_inventory_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--npu-boards",
+        "--boards",
+        type=Path,
+        metavar="FILE",
+        help="the inventory; default: $IMXNPU_BOARDS, else the nearest boards.yaml",
+    )
+
+
+def add_board_options(parser: argparse.ArgumentParser) -> None:
+    add_inventory_option(parser)
+    parser.add_argument(
+        "--npu-fault", action="append", default=[], metavar="NAME", help="give a simulated board a fault"
+    )
+
+
+def inventory_of(arguments: argparse.Namespace) -> Inventory | None:
+    """The search for `boards.yaml` ends at the project's root, as pytest's does."""
+    here = Path.cwd()
+    marks = ("pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini", ".git")
+    roots = (folder for folder in (here, *here.parents) if any((folder / mark).exists() for mark in marks))
+    return load_inventory(find_inventory(arguments.npu_boards, here, next(roots, here)))
+
+
+@contextmanager
+def holding(board: str, arguments: argparse.Namespace) -> Iterator[Lease]:
+    """One board, named as for `--board`. The simulator never stands in for a missing inventory here."""
+    inventory = inventory_of(arguments)
+    targets = with_faults(select([board], inventory, may_stand_in=False), arguments.npu_fault)
+    if len(targets) != 1:
+        raise ConfigError(f"This command works on one board, and {board!r} names {len(targets)}.")
+    leases = Leases((inventory or Inventory()).converters, progress)
+    try:
+        yield leases.acquire(targets[0].boards)
+    finally:
+        leases.release()
+
+
+def progress(text: str) -> None:
+    """For a person at a terminal; logs and pipes stay quiet."""
+    if sys.stderr.isatty():
+        print(f"imxnpu: {printable(text)}", file=sys.stderr, flush=True)

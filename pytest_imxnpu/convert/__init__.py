@@ -1,0 +1,1 @@
+"""Converters: from a source model to the file that a board's NPU needs."""

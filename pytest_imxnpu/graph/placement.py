@@ -1,0 +1,48 @@
+"""How much of a model runs on the NPU."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from .model import Graph, Operator
+from .work import macs
+
+
+@dataclass(frozen=True)
+class Placement:
+    """`fraction` is the NPU's share of the source model's MACs; of its operators where it has no MACs.
+
+    `cpu_operators` holds the type of each operator that stays on the CPU, in the order they run.
+    """
+
+    fraction: float
+    partitions: int
+    cpu_operators: tuple[str, ...]
+
+
+def delegated_operators(loaded: Graph, partitions: Iterable[tuple[Sequence[int], Sequence[int]]]) -> set[int]:
+    """The operators behind a delegate's partitions, each given by its input and output tensors."""
+    producers = {tensor: operator for operator in loaded.operators for tensor in operator.outputs}
+    delegated: set[int] = set()
+    for inputs, outputs in partitions:
+        edge, pending = set(inputs), list(outputs)
+        while pending:
+            tensor = pending.pop()
+            producer = producers.get(tensor)
+            if tensor not in edge and producer and producer.index not in delegated:
+                delegated.add(producer.index)
+                pending += producer.inputs
+    return delegated
+
+
+def left_on_cpu(loaded: Graph, delegated: set[int]) -> list[Operator]:
+    return [operator for operator in loaded.operators if operator.index not in delegated]
+
+
+def placement_of(source: Graph, loaded: Graph, delegated: set[int], partitions: int) -> Placement:
+    """`loaded` is the file that ran, and `delegated` its operators on the NPU."""
+    if not delegated:
+        return Placement(0.0, 0, tuple(operator.type for operator in source.operators))
+    on_cpu = left_on_cpu(loaded, delegated)
+    total = macs(source, source.operators)
+    cpu_share = macs(loaded, on_cpu) / total if total else len(on_cpu) / max(1, len(source.operators))
+    return Placement(max(0.0, 1 - cpu_share), partitions, tuple(operator.type for operator in on_cpu))

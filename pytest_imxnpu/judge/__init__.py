@@ -1,0 +1,1 @@
+"""The CPU reference, and verdicts on outputs."""

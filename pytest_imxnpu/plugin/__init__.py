@@ -1,0 +1,67 @@
+"""The pytest plugin. It loads in every run of its environment, so it imports little until a board is asked for."""
+
+from collections.abc import Generator
+
+import pytest
+
+from ..errors import ConfigError
+from . import hookspecs, markers, options, outcomes, state
+from .fixtures import _npu_context as _npu_context
+from .fixtures import _npu_variant as _npu_variant
+from .fixtures import board as board
+from .fixtures import converted_model as converted_model
+from .fixtures import delegate as delegate
+from .reporting import Reporter
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.add(parser)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    markers.register(config)
+    chosen = options.read(config)
+    if config.option.help or getattr(config.option, "markers", False):
+        return
+    lab = None
+    try:
+        if chosen.boards:
+            from .session import LabSession
+
+            lab = config.stash[state.LAB] = LabSession(config, chosen)
+            config.pluginmanager.register(lab, "imxnpu-lab")
+        elif chosen.require_hardware or chosen.faults:
+            raise ConfigError(f"{'--npu-fault' if chosen.faults else '--npu-require-hardware'} needs --board.")
+        if not hasattr(config, "workerinput"):
+            config.pluginmanager.register(Reporter(config, chosen, lab), "imxnpu-report")
+    except ConfigError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    markers.parametrize(metafunc)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """First, so that `-m imx95` also selects what is marked `platform("imx95")`."""
+    for item in items:
+        try:
+            markers.apply(item)
+        except ConfigError as error:
+            path, line, _ = item.location
+            raise pytest.UsageError(f"{path}:{(line or 0) + 1}: {item.name}: {error}") from None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    outcomes.before_report(item, call)
+    report = yield
+    outcomes.complete_report(item, call, report)
+    return report

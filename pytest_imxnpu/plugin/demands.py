@@ -1,0 +1,83 @@
+"""What a test's markers ask of a board."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import pytest
+
+from ..errors import ConfigError, did_you_mean
+from ..lab.delegate import KINDS
+from ..platforms.releases import BspRange
+from ..platforms.socs import PLATFORMS, platform_named
+
+
+@dataclass(frozen=True, kw_only=True)
+class Demands:
+    """No `platforms` means any. Every range of `bsps` must hold. No `delegates` means the NPU."""
+
+    platforms: tuple[str, ...]
+    bsps: tuple[BspRange, ...]
+    delegates: dict[str, Mapping[str, object]]
+    hardware: bool
+
+    def refusal(self, *, platform: str | None, bsp: str | None, simulated: bool) -> str | None:
+        """Why the test does not run on such a board. What is not known yet refuses nothing."""
+        if self.hardware and simulated:
+            return "needs hardware, and this board is simulated"
+        if self.platforms and platform and platform not in self.platforms:
+            return f"only for {', '.join(self.platforms)}; this board is {platform}"
+        for wanted in self.bsps:
+            if bsp and bsp not in wanted:
+                return f"only for BSP {wanted}; this board has {bsp}"
+        return None
+
+
+def read_demands(marks: Iterable[pytest.Mark]) -> Demands:
+    """`marks` come closest first. Platforms form a union, and the closest delegate marker wins."""
+    platforms: list[str] = []
+    bsps: list[BspRange] = []
+    delegates: list[dict[str, Mapping[str, object]]] = []
+    hardware = False
+    for mark in marks:
+        if mark.name in (*PLATFORMS, "hardware"):
+            _check_arguments(mark, example=None)
+            hardware |= mark.name == "hardware"
+            platforms += [mark.name] if mark.name in PLATFORMS else []
+        elif mark.name == "platform":
+            _check_arguments(mark, example="imx95")
+            platforms += [platform_named(name).name for name in mark.args]
+        elif mark.name == "bsp":
+            _check_arguments(mark, example=">=6.6.36")
+            if len(mark.args) > 1:
+                raise ConfigError('The marker bsp takes one range, such as bsp(">=6.6.36,<6.12").')
+            bsps.append(BspRange(mark.args[0]))
+        elif mark.name == "delegate":
+            _check_arguments(mark, example="npu", keywords=("options",))
+            delegates.append(_delegates(mark))
+    return Demands(
+        platforms=tuple(dict.fromkeys(platforms)),
+        bsps=tuple(bsps),
+        delegates=next(iter(delegates), {}),
+        hardware=hardware,
+    )
+
+
+def _check_arguments(mark: pytest.Mark, *, example: str | None, keywords: tuple[str, ...] = ()) -> None:
+    for keyword in sorted(mark.kwargs.keys() - keywords):
+        raise ConfigError(
+            f"The marker {mark.name} has no argument {keyword!r}. {did_you_mean(keyword, keywords)}".strip()
+        )
+    if example and not mark.args:
+        raise ConfigError(f'The marker {mark.name} needs an argument, such as {mark.name}("{example}").')
+    if mark.args and not example:
+        raise ConfigError(f"The marker {mark.name} takes no arguments.")
+
+
+def _delegates(mark: pytest.Mark) -> dict[str, Mapping[str, object]]:
+    for kind in mark.args:
+        if kind not in KINDS:
+            raise ConfigError(f"Unknown delegate {kind!r}. {did_you_mean(str(kind), KINDS)}")
+    options = mark.kwargs.get("options", {})
+    if not isinstance(options, Mapping):
+        raise ConfigError(f"A delegate's options are a dict, not {options!r}.")
+    return dict.fromkeys(mark.args, options)

@@ -1,0 +1,50 @@
+"""The fixtures. Each imports what it needs only when a test asks for it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pytest
+
+from . import state
+from .markers import NO_BOARD
+
+if TYPE_CHECKING:
+    from ..checks.context import Context
+    from ..checks.model import ModelFactory
+    from ..lab.board import Board
+    from ..lab.delegate import Delegate
+
+
+@pytest.fixture
+def _npu_variant() -> None:
+    """Carries the board and the delegate as a parameter."""
+
+
+@pytest.fixture
+def _npu_context(request: pytest.FixtureRequest, _npu_variant: None) -> Context:
+    lab = request.config.stash.get(state.LAB, None)
+    if lab is None:
+        pytest.skip(NO_BOARD)
+    return lab.context_for(request.node)
+
+
+@pytest.fixture
+def board(_npu_context: Context) -> Board:
+    """The board that --board selects, which this test has to itself."""
+    return _npu_context.board
+
+
+@pytest.fixture
+def delegate(request: pytest.FixtureRequest, _npu_context: Context) -> Delegate:
+    """The board's NPU delegate, unless the delegate marker says otherwise."""
+    kind = request.node.stash[state.VARIANT].delegate
+    return _npu_context.lease.delegate(kind, request.node.stash[state.DEMANDS].delegates.get(kind))
+
+
+@pytest.fixture
+def converted_model(_npu_context: Context, delegate: Delegate) -> ModelFactory:
+    """A factory: converted_model("model.tflite") converts the model for this board, and gives a Model."""
+    from ..checks.model import ModelFactory
+
+    return ModelFactory(_npu_context, delegate)

@@ -1,0 +1,73 @@
+import importlib
+import json
+import os
+import pkgutil
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import pytest_imxnpu
+
+PRELUDE = """\
+import numpy as np
+import pytest
+from pytest_imxnpu import KNOWN_GOOD_INPUTS as PICTURES, KNOWN_GOOD_MODEL as MODEL
+from pytest_imxnpu import assert_delegated, assert_latency, assert_parity
+"""
+_OTHER_PLUGINS_OFF = ("-p", "no:hypothesispytest", "-p", "no:anyio", "-p", "no:cacheprovider")
+
+# pytester forgets modules first imported during an inner run, and compiled ones cannot be imported twice.
+for _module in pkgutil.walk_packages(pytest_imxnpu.__path__, "pytest_imxnpu."):
+    importlib.import_module(_module.name)
+for _name in ("numpy.random", "numpy.ma", "numpy.fft"):
+    importlib.import_module(_name)
+importlib.import_module("PIL.Image").init()
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    """The folder that holds `corpus/` and `logs/`, which the project does not ship."""
+    folder = os.environ.get("IMXNPU_TEST_DATA")
+    if not folder:
+        pytest.skip("IMXNPU_TEST_DATA does not name the folder of real models and logs")
+    return Path(folder).absolute()
+
+
+@pytest.fixture(scope="session")
+def corpus(test_data):
+    return test_data / "corpus"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_environment(tmp_path_factory):
+    """No test sees the developer's inventory, cache, SSH agent or CI settings."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("CI", "IMXNPU_BOARDS", "SSH_AUTH_SOCK"):
+            patch.delenv(name, raising=False)
+        patch.setenv("IMXNPU_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs everything, so there a skip means that something went untested."""
+    report = yield
+    if report.skipped and os.environ.get("IMXNPU_TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"Not allowed to skip here. {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture
+def run_tests(pytester):
+    """Run a test file through the plugin, in this process. Gives pytester's result, plus the JSON `record`."""
+
+    def run(source, *arguments):
+        pytester.makepyfile(test_user=PRELUDE + textwrap.dedent(source))
+        record = pytester.path / "record.json"
+        result = pytester.runpytest_inprocess(f"--npu-json={record}", *_OTHER_PLUGINS_OFF, *arguments)
+        result.record = json.loads(record.read_text())["results"] if record.exists() else None
+        result.codes = [f["code"] for r in result.record or () for f in r["findings"] if f["severity"] == "error"]
+        return result
+
+    return run
