@@ -28,7 +28,7 @@ class Prepared:
 def prepare(
     context: Context, path: StrPath, converted: Converted, delegate: Delegate, signature: str | None
 ) -> Prepared:
-    source = read_graph(context.resolve(path))
+    source = read_graph(context.resolve(path), signature)
     if delegate.kind != "npu":
         return Prepared(source=source, converted=source)
     if isinstance(converted, Mapping):
@@ -37,5 +37,7 @@ def prepare(
         return Prepared(source=source, converted=read_graph(context.resolve(converted)), own_file=True)
     with tempfile.TemporaryDirectory(prefix="imxnpu-") as folder:
         output = Path(folder, source.path.name)
-        answer = context.convert(source=source.path, board=context.board, output=output)
+        copy = Path(folder, "source.tflite")
+        copy.write_bytes(source.content)
+        answer = context.convert(source=copy, board=context.board, output=output)
         return Prepared(source=source, converted=read_graph(answer if isinstance(answer, Path) else output))

@@ -6,6 +6,7 @@ from ..errors import ConversionError
 from ..findings import Finding
 from ..graph.model import read_graph
 from ..lab.board import Board, lease_of
+from ..platforms.neutron import neutron_stack
 from ..platforms.socs import ETHOS_U, VX
 from . import simulated_neutron, vela
 
@@ -17,7 +18,8 @@ def convert(source: Path, board: Board, output: Path) -> Path:
     if platform.npu is ETHOS_U:
         vela.convert(source, output)
     elif board.simulated:
-        output.write_bytes(simulated_neutron.convert(read_graph(source), platform.name))
+        stack = neutron_stack(board.bsp, lease_of(board).entry.neutron_sdk)
+        output.write_bytes(simulated_neutron.convert(read_graph(source), platform.name, stack))
     else:
         raise ConversionError(
             Finding(

@@ -11,12 +11,13 @@ from flatbuffers import flexbuffers
 from ..graph import editing
 from ..graph.model import Graph
 from ..graph.partition import Group, partition
+from ..graph.provenance import MICROCODE_MAGIC, SIMULATED_STAMP
 from ..graph.support import simulated_neutron_takes
+from ..platforms.neutron import NeutronStack
 
-STAMP = "Simulated by pytest-imxnpu: no NPU can run this file."
 
-
-def convert(source: Graph, target: str, version: str = "0.0.0", microcode: int = 0) -> bytes:
+def convert(source: Graph, target: str, stack: NeutronStack) -> bytes:
+    version, microcode = stack.version or "0.0.0", stack.simulated_microcode
     model = editing.unpack(source)
     main = model.subgraphs[0]
     custom = schema.BuiltinOperator.CUSTOM
@@ -32,14 +33,14 @@ def convert(source: Graph, target: str, version: str = "0.0.0", microcode: int =
     main.operators = operators
     model.description = (
         f"{source.description}\nConverted with eIQ neutron-converter\n"
-        f"Version: {version}+0X{microcode:08x}\nTarget: {target}\n{STAMP}\n"
+        f"Version: {version}+0X{microcode:08x}\nTarget: {target}\n{SIMULATED_STAMP}\n"
     )
     return editing.pack(model)
 
 
 def _neutron_graph(model: Any, source: Graph, group: Group, number: int, microcode: int) -> Any:
     constants = {
-        "NeutronMicrocode": b"nMCd" + struct.pack("<I", microcode),
+        "NeutronMicrocode": MICROCODE_MAGIC + struct.pack("<I", microcode),
         "NeutronWeights": b"\0",
         "NeutronKernels": b"\0",
     }

@@ -2,17 +2,14 @@
 
 from typing import Any
 
-import flatbuffers
-from ai_edge_litert import schema_py_generated as schema
-
+from .flatbuffer import read_model, write_model
 from .model import Graph
 
 
 def unpack(graph: Graph) -> Any:
-    return schema.ModelT.InitFromPackedBuf(graph.content, 0)
+    """A copy to change freely; but replace its arrays, which are read-only."""
+    return read_model(graph.content, graph.path)
 
 
 def pack(model: Any) -> bytes:
-    builder = flatbuffers.Builder(1 << 20)
-    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
-    return bytes(builder.Output())
+    return write_model(model)

@@ -1,22 +1,40 @@
-"""A `.tflite` file as plain data: its tensors and operators."""
+"""A `.tflite` file as plain data: its tensors and operators. No native code sees the file here."""
 
 import hashlib
+import math
+import stat
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from ..errors import ModelError, did_you_mean
+from ..errors import ConfigError, ModelError, did_you_mean
+from .flatbuffer import damaged, read_model, write_model
+from .signatures import keep_only, subgraph_fields
 
 OPERATOR_TYPES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 _TENSOR_TYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
+_NUMPY_TYPES = {
+    name: np.dtype(name)
+    for name in (
+        *("bool", "float16", "float32", "float64", "complex64", "complex128"),
+        *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+    )
+}
+_MAX_FILE_BYTES = 1 << 31
+_MAX_EDGE_ELEMENTS = 1 << 27
+_MAX_RANK = 32
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tensor:
+    """`alias` is the signature's name for an input or output. `scale` and `zero_point` are the first channel's."""
+
     index: int
     name: str
     type: str
@@ -26,6 +44,7 @@ class Tensor:
     zero_point: int
     variable: bool
     data: memoryview = field(repr=False, compare=False)
+    alias: str | None = None
 
     @property
     def constant(self) -> bool:
@@ -33,7 +52,9 @@ class Tensor:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.type)
+        if self.type not in _NUMPY_TYPES:
+            raise ModelError(f"The tensor {self.name!r} is of type {self.type}, which cannot be held in an array.")
+        return _NUMPY_TYPES[self.type]
 
     def __str__(self) -> str:
         return f"{self.type}{list(self.shape)}"
@@ -41,26 +62,47 @@ class Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class Operator:
-    """`type` is a builtin's name, such as `CONV_2D`, or a custom operator's. An absent input is -1."""
+    """`type` is a builtin's name, such as `CONV_2D`, or a custom operator's. An absent input is -1.
+
+    `options` is the schema's object for a builtin, if it has one; `custom_options` is usually a FlexBuffer.
+    `calls` holds the subgraphs that a control-flow operator runs.
+    """
 
     index: int
     type: str
     builtin_code: int
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
+    options: Any = field(default=None, repr=False, compare=False)
+    custom_options: bytes = field(default=b"", repr=False)
+    calls: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Graph:
-    """The first subgraph of a model, which is the one an interpreter invokes."""
-
-    path: Path
-    content: bytes = field(repr=False)
-    description: str
+class Subgraph:
     tensors: tuple[Tensor, ...] = field(repr=False)
     operators: tuple[Operator, ...] = field(repr=False)
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
+
+    def tensors_at(self, indices: Sequence[int]) -> list[Tensor]:
+        return [self.tensors[index] for index in indices if index >= 0]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Graph(Subgraph):
+    """A model, seen as its first subgraph, which is the one an interpreter invokes.
+
+    `signature` is that subgraph's, and `signatures` names all that `content` has.
+    """
+
+    path: Path
+    content: bytes = field(repr=False)
+    description: str
+    signature: str | None
+    signatures: tuple[str, ...]
+    metadata: Mapping[str, bytes] = field(repr=False)
+    subgraphs: tuple[Subgraph, ...] = field(repr=False)
 
     @cached_property
     def sha256(self) -> str:
@@ -68,72 +110,156 @@ class Graph:
 
     @property
     def stateful(self) -> bool:
-        return any(tensor.variable for tensor in self.tensors)
+        return any(tensor.variable or tensor.type == "resource" for tensor in self.tensors)
 
 
-def read_graph(path: Path) -> Graph:
+def read_graph(path: Path, signature: str | None = None) -> Graph:
     try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise ModelError(f"{path}: cannot read the model: it is not a file.")
+        if status.st_size > _MAX_FILE_BYTES:
+            raise ModelError(f"{path}: the model is larger than the limit of {_MAX_FILE_BYTES >> 30} GiB.")
         content = path.read_bytes()
     except FileNotFoundError:
         hint = did_you_mean(path.name, sorted(file.name for file in path.parent.glob("*.tflite")))
         raise ModelError(f"{path}: no such model file. {hint}".strip()) from None
     except OSError as error:
         raise ModelError(f"{path}: cannot read the model: {error.strerror}.") from None
-    return parse_graph(content, path)
+    return parse_graph(content, path, signature)
 
 
-def parse_graph(content: bytes, path: Path) -> Graph:
-    """Read `content`; `path` names it in messages."""
-    if content[4:8] != b"TFL3":
-        raise ModelError(f"{path}: not a TFLite model: it lacks the TFL3 file identifier.")
+def parse_graph(content: bytes, path: Path, signature: str | None = None) -> Graph:
+    """Read `content`; `path` names it in messages.
+
+    For a `signature` of another subgraph than the first, the result is a new model that holds only that one.
+    """
+    model = read_model(content, path)
     try:
-        model = schema.ModelT.InitFromPackedBuf(content, 0)
-        main = model.subgraphs[0]
-        tensors = tuple(_tensor(model, index, tensor) for index, tensor in enumerate(main.tensors))
-        return Graph(
-            path=path,
-            content=content,
-            description=_text(model.description),
-            tensors=tensors,
-            operators=tuple(_operator(model, index, op) for index, op in enumerate(main.operators or ())),
-            inputs=tuple(tensors[index] for index in _integers(main.inputs)),
-            outputs=tuple(tensors[index] for index in _integers(main.outputs)),
-        )
-    except Exception as error:  # The generated reader checks nothing, and fails in any way.
-        raise ModelError(f"{path}: the model is truncated or damaged ({error}).") from None
+        graph = _graph(model, content, path)
+    except _Damage as damage:
+        raise damaged(path, str(damage)) from None
+    if signature is None or signature == graph.signature:
+        return graph
+    if signature not in graph.signatures:
+        hint = did_you_mean(str(signature), graph.signatures) or "It has none: leave the signature out."
+        raise ConfigError(f"{path}: the model has no signature {signature!r}. {hint}")
+    keep_only(model, model.signatureDefs[graph.signatures.index(signature)])
+    return parse_graph(write_model(model), path)
 
 
-def _tensor(model: Any, index: int, tensor: Any) -> Tensor:
-    quantization = tensor.quantization
-    quantized = quantization is not None and quantization.scale is not None and len(quantization.scale) > 0
-    data = model.buffers[tensor.buffer].data
-    return Tensor(
+class _Damage(Exception):
+    pass
+
+
+def _graph(model: Any, content: bytes, path: Path) -> Graph:
+    if not model.subgraphs:
+        raise _Damage("it has no subgraph")
+    signatures = model.signatureDefs or []
+    for signature in signatures:
+        _item(model.subgraphs, signature.subgraphIndex, "subgraph")
+    own = next((signature for signature in signatures if signature.subgraphIndex == 0), None)
+    entries = (*(own.inputs or ()), *(own.outputs or ())) if own else ()
+    aliases = {entry.tensorIndex: _text(entry.name) for entry in entries}
+    main, *others = (_subgraph(model, raw, {} if index else aliases) for index, raw in enumerate(model.subgraphs))
+    if not main.outputs:
+        raise _Damage("it has no output")
+    for tensor in (*main.inputs, *main.outputs):
+        _check_edge(tensor)
+    return Graph(
+        **vars(main),
+        path=path,
+        content=content,
+        description=_text(model.description),
+        signature=_text(own.signatureKey) if own else None,
+        signatures=tuple(_text(signature.signatureKey) for signature in signatures),
+        metadata={_text(entry.name): bytes(_data(model, entry.buffer)) for entry in model.metadata or ()},
+        subgraphs=(main, *others),
+    )
+
+
+def _subgraph(model: Any, raw: Any, aliases: dict[int, str]) -> Subgraph:
+    tensors = tuple(_tensor(model, index, tensor, aliases.get(index)) for index, tensor in enumerate(raw.tensors or ()))
+    return Subgraph(
+        tensors=tensors,
+        operators=tuple(_operator(model, index, op, tensors) for index, op in enumerate(raw.operators or ())),
+        inputs=tuple(_item(tensors, index, "tensor") for index in _integers(raw.inputs)),
+        outputs=tuple(_item(tensors, index, "tensor") for index in _integers(raw.outputs)),
+    )
+
+
+def _tensor(model: Any, index: int, raw: Any, alias: str | None) -> Tensor:
+    if raw.type not in _TENSOR_TYPES:
+        raise _Damage(f"tensor {index} has the type {raw.type}, which the installed ai-edge-litert does not know")
+    quantization = raw.quantization or schema.QuantizationParametersT()
+    quantized = quantization.scale is not None and len(quantization.scale) > 0
+    has_zero_point = quantized and quantization.zeroPoint is not None and len(quantization.zeroPoint) > 0
+    tensor = Tensor(
         index=index,
-        name=_text(tensor.name),
-        type=_TENSOR_TYPES[tensor.type],
-        shape=_integers(tensor.shape),
-        dynamic_axes=tuple(axis for axis, size in enumerate(_integers(tensor.shapeSignature)) if size < 0),
+        name=_text(raw.name),
+        alias=alias,
+        type=_TENSOR_TYPES[raw.type],
+        shape=_integers(raw.shape, _MAX_RANK),
+        dynamic_axes=tuple(axis for axis, size in enumerate(_integers(raw.shapeSignature, _MAX_RANK)) if size < 0),
         scale=float(quantization.scale[0]) if quantized else None,
-        zero_point=(*_integers(quantization.zeroPoint), 0)[0] if quantized else 0,
-        variable=bool(tensor.isVariable),
-        data=memoryview(b"" if data is None else data),
+        zero_point=int(quantization.zeroPoint[0]) if has_zero_point else 0,
+        variable=bool(raw.isVariable),
+        data=_data(model, raw.buffer),
     )
+    if min(tensor.shape, default=0) < -1:
+        raise _Damage(f"tensor {index} has the shape {list(tensor.shape)}")
+    dense = tensor.constant and tensor.type in _NUMPY_TYPES and raw.sparsity is None
+    if dense and len(tensor.data) < math.prod(tensor.shape) * tensor.dtype.itemsize:
+        raise _Damage(f"tensor {index} is {tensor}, but holds only {len(tensor.data)} bytes")
+    return tensor
 
 
-def _operator(model: Any, index: int, operator: Any) -> Operator:
-    code = model.operatorCodes[operator.opcodeIndex]
+def _check_edge(tensor: Tensor) -> None:
+    """The host makes and reads arrays from these figures."""
+    if abs(math.prod(tensor.shape)) > _MAX_EDGE_ELEMENTS:
+        raise _Damage(f"its input or output {tensor} has over {_MAX_EDGE_ELEMENTS} elements")
+    if tensor.scale is not None and tensor.type in ("int8", "uint8", "int16"):
+        limits = np.iinfo(tensor.dtype)
+        if not (0 <= tensor.scale < math.inf and limits.min <= tensor.zero_point <= limits.max):
+            raise _Damage(f"its input or output {tensor} has scale {tensor.scale:g} and zero point {tensor.zero_point}")
+
+
+def _operator(model: Any, index: int, raw: Any, tensors: Sequence[Tensor]) -> Operator:
+    code = _item(model.operatorCodes, raw.opcodeIndex, "operator code")
     builtin = max(code.builtinCode, code.deprecatedBuiltinCode)
-    return Operator(
+    custom = _text(code.customCode) if builtin == schema.BuiltinOperator.CUSTOM else ""
+    operator = Operator(
         index=index,
-        type=_text(code.customCode) or OPERATOR_TYPES.get(builtin, f"BUILTIN_{builtin}"),
+        type=custom or OPERATOR_TYPES.get(builtin, f"BUILTIN_{builtin}"),
         builtin_code=builtin,
-        inputs=_integers(operator.inputs),
-        outputs=_integers(operator.outputs),
+        inputs=_integers(raw.inputs),
+        outputs=_integers(raw.outputs),
+        options=raw.builtinOptions,
+        custom_options=b"" if raw.customOptions is None else bytes(raw.customOptions),
+        calls=tuple(getattr(options, name) for options, name in subgraph_fields(raw)),
     )
+    for tensor in {*operator.inputs, *operator.outputs} - {-1}:
+        _item(tensors, tensor, "tensor")
+    for called in operator.calls:
+        _item(model.subgraphs, called, "subgraph")
+    return operator
 
 
-def _integers(values: Any) -> tuple[int, ...]:
-    return () if values is None else tuple(map(int, values))
+def _item(items: Sequence[_Item] | None, index: int, kind: str) -> _Item:
+    if not items or not 0 <= index < len(items):
+        raise _Damage(f"it refers to {kind} {index}, and has {len(items or ())}")
+    return items[index]
+
+
+def _data(model: Any, index: int) -> memoryview:
+    buffer: Any = _item(model.buffers, index, "buffer")
+    return memoryview(b"" if buffer.data is None else buffer.data)
+
+
+def _integers(values: Any, limit: int = 1 << 14) -> tuple[int, ...]:
+    if values is not None and len(values) > limit:
+        raise _Damage(f"a shape or a list of tensors has {len(values)} entries")
+    return () if values is None else tuple(values.tolist())
 
 
 def _text(raw: bytes | None) -> str:
