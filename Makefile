@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 
 # make hands MODEL, INPUTS and P95_MS to the example through the environment.
 demo: $(VENV)/.package
-	$(BIN)/pytest examples --board sim:imx8mp,sim:imx93,sim:imx95
+	$(BIN)/pytest $(if $(MODEL),examples/test_model.py,examples) --board sim:imx8mp,sim:imx93,sim:imx95
 
 # More workers than cores, because the tests of deadlines mostly wait.
 test: $(VENV)/.test

@@ -9,6 +9,8 @@ import pytest
 
 import pytest_imxnpu
 
+pytest_plugins = ["support.fixtures"]
+
 PRELUDE = """\
 import numpy as np
 import pytest

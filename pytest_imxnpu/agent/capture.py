@@ -46,6 +46,10 @@ class Capture:
         with self._changed:
             return self._changed.wait_for(lambda: self._closed or self._requests_ended > 0, timeout)
 
+    def tail(self) -> str:
+        with self._changed:
+            return str(self._log)[-2000:]
+
     def take(self) -> str:
         with self._changed:
             log, self._log, self._requests_ended = self._log, BoundedLog(self._limit), 0

@@ -17,13 +17,13 @@ from .files import sha256_of
 from .wire import Header
 
 
-def _root(env: Mapping[str, str]) -> str:
+def board_root(env: Mapping[str, str]) -> str:
     """Where the board's `/` is, for a container that has it mounted elsewhere."""
     return env.get("IMXNPU_SYSROOT", "").rstrip("/")
 
 
 def _matches(patterns: list[str]) -> Iterator[tuple[str, Path]]:
-    root = _root(os.environ)
+    root = board_root(os.environ)
     for pattern in patterns:
         for path in sorted(glob.glob(glob.escape(root) + pattern)):
             yield path[len(root) :], Path(path)
@@ -80,15 +80,16 @@ def _module(name: str) -> Header:
 
 
 class KernelLog:
-    """The kernel's messages since the last look; none where this user may not read them."""
+    """The kernel's latest messages since `skip`; none where this user may not read them."""
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self._descriptor = -1
         with contextlib.suppress(OSError, AttributeError):
-            self._descriptor = os.open(f"{_root(env)}/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
+            self._descriptor = os.open(f"{board_root(env)}/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
         self.skip()
 
     def skip(self) -> None:
+        self._lines: list[str] = []
         with contextlib.suppress(OSError):
             os.lseek(self._descriptor, 0, os.SEEK_END)
 
@@ -105,4 +106,5 @@ class KernelLog:
                 break
             records += record
         lines = records.decode(errors="replace").splitlines()
-        return [line.partition(";")[2] for line in lines if not line.startswith(" ")][-30:]
+        self._lines = [*self._lines, *(line.partition(";")[2] for line in lines if not line.startswith(" "))][-30:]
+        return self._lines

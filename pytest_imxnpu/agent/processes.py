@@ -77,12 +77,14 @@ class Worker(Child):
     def __init__(self, start_line: bytes, env: dict[str, str]) -> None:
         super().__init__([sys.executable, *PYTHON_ARGUMENTS], subprocess.PIPE, env=env)
         self._stdin = cast(IO[bytes], self.process.stdin)
-        self._log = Capture(self.stderr, LOG_LIMIT)
+        self.log = Capture(self.stderr, LOG_LIMIT)
         self._wire = Wire(*descriptor_io(self.stdout.fileno(), self._stdin.fileno()), start_line, heartbeat=False)
         self.ended = False
+        self.asked_at = 0.0
 
     def ask(self, request: Frame, timeout: float) -> Frame:
         """The worker's reply and what it printed meanwhile. A worker that fails to reply is ended."""
+        self.asked_at = time.monotonic()
         self._wire.send(request)
         try:
             reply = self._wire.receive(timeout)
@@ -92,8 +94,8 @@ class Worker(Child):
         if reply is None:
             self.kill()
             reply = Frame({"error": failure})
-        self._log.wait(2)
-        reply.header["log"] = self._log.take()
+        self.log.wait(2)
+        reply.header["log"] = self.log.take()
         return reply
 
     def stop(self) -> None:

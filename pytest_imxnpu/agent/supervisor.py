@@ -11,12 +11,13 @@ import shutil
 import signal
 import tempfile
 import threading
+import time
 from pathlib import Path
 
-from . import lock
 from .bootstrap import start_line
 from .files import ModelCache, Upload
-from .probe import KernelLog
+from .lock import BoardLock
+from .probe import KernelLog, board_root
 from .processes import Command, Worker
 from .wire import Frame, Header, Wire, WireClosed, descriptor_io
 
@@ -32,22 +33,28 @@ class Supervisor:
         self._commands: list[Command] = []
         self._upload: Upload | None = None
         self._scratch: str | None = None
+        self._cache: ModelCache | None = None
+        self._lock = BoardLock(Path())
+        self._busy: Worker | None = None
 
     def do_configure(self, request: Header, _: bytes) -> Frame:
         self._env = {**os.environ, **request["env"]}
         self._kernel = KernelLog(self._env)
         self._cache_bytes = request["cache_bytes"]
-        if request["workdir"] is None:
+        # Not $TMPDIR: every user of the board must find the same lock.
+        shared = f"{board_root(self._env)}/tmp"
+        if request["private"] and not request["workdir"]:
             self._scratch = tempfile.mkdtemp(prefix="imxnpu-")
-        self._workdir = Path(self._scratch or request["workdir"]).expanduser().absolute()
+        self._workdir = Path(request["workdir"] or self._scratch or shared).expanduser().absolute()
+        self._lock = BoardLock(Path(request["lock_dir"] or f"{shared}/imxnpu-lock").expanduser())
         return Frame({})
 
     def do_lock(self, request: Header, _: bytes) -> Frame:
-        return Frame({"held_by": lock.take(Path(request["folder"]), request["holder"])})
+        return Frame(self._lock.take(request["holder"]))
 
     def do_find_model(self, request: Header, _: bytes) -> Frame:
         """Say where the model belongs; if it is not there, make room for it."""
-        cache = ModelCache(self._workdir, self._cache_bytes)
+        cache = self._cache = ModelCache(self._workdir, self._cache_bytes)
         found = cache.holds(request["sha256"])
         if not found:
             cache.make_room(request["size"], request["keep"])
@@ -89,7 +96,9 @@ class Supervisor:
         worker = self._workers.get(request["worker"])
         if worker is None or worker.ended:
             return Frame({"error": {"kind": "ended"}})
+        self._busy = worker
         reply = worker.ask(Frame(request["request"], payload), request["timeout"])
+        self._busy = None
         if "error" in reply.header:
             reply.header["error"]["kernel"] = self._kernel.news()
         return reply
@@ -110,11 +119,22 @@ class Supervisor:
                     reply = Frame({"error": {"kind": "refused", "message": reason}})
                 wire.send(Frame({"reply": request.header["do"], **reply.header}, reply.payload))
 
+    def news(self) -> Header | None:
+        """What a long request has printed so far. If it brings the board down, that is all the evidence."""
+        worker = self._busy
+        if worker and time.monotonic() - worker.asked_at > 0.5:
+            return {"log": worker.log.tail(), "kernel": self._kernel.news()}
+        return None
+
     def clean_up(self) -> None:
+        self._lock.leave_queue()
         for child in [*self._workers.values(), *self._commands]:
             child.kill()
         if self._upload:
             self._upload.discard()
+        if self._cache:  # A model larger than the whole cache stays only while it is in use.
+            with contextlib.suppress(OSError):
+                self._cache.make_room(0, keep=[])
         if self._scratch:
             shutil.rmtree(self._scratch, ignore_errors=True)
 
@@ -129,7 +149,8 @@ def main(incoming: int, outgoing: int, sources: dict[str, str]) -> None:
     try:
         # A frozen link never closes, so silence counts as the host's end too.
         while not wire.closed.wait(0.5) and wire.silent_seconds < HOST_SILENCE_SECONDS:
-            pass
+            if news := supervisor.news():
+                wire.send(Frame({"news": news}))
     finally:
         wire.closed.set()
         supervisor.clean_up()

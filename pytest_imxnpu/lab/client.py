@@ -4,6 +4,7 @@ import collections
 import hashlib
 import io
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -18,6 +19,7 @@ DEAD_LINK_SECONDS = 10
 CHUNK_BYTES = 1 << 20
 # The supervisor keeps each request's own deadline; this much more covers the journey.
 _TRANSFER_SECONDS = 60
+_TAIL_LINES = 12
 
 
 @dataclass(eq=False)
@@ -27,6 +29,12 @@ class Ticket:
     doing: str
     timeout: float
     reply: Frame | None = None
+    evidence: tuple[str, ...] = ()
+
+
+def evidence_lines(log: str, kernel: Sequence[str] = ()) -> tuple[str, ...]:
+    tail = [line for line in log.splitlines() if line.strip()][-_TAIL_LINES:]
+    return (*(f"log: {line[:300]}" for line in tail), *(f"kernel: {line}" for line in kernel))
 
 
 class Refused(Exception):
@@ -41,17 +49,10 @@ class AgentClient:
         self.name = name
         self.entry = entry
         self.closed = False
-        self.lost = False
         self._waiting: collections.deque[Ticket] = collections.deque()
         self._link, self._wire = launch(name, entry)
-        workdir = entry.workdir or (None if private else "/tmp")
-        self.call(
-            "configure",
-            "starting the agent",
-            env=entry.env,
-            workdir=workdir,
-            cache_bytes=entry.cache_mb * 1e6,
-        )
+        places = {"workdir": entry.workdir, "lock_dir": entry.lock_dir, "private": private}
+        self.call("configure", "starting the agent", env=entry.env, cache_bytes=entry.cache_mb * 1e6, **places)
 
     @property
     def alive(self) -> bool:
@@ -131,26 +132,31 @@ class AgentClient:
 
     def _next_reply(self, ticket: Ticket) -> Frame:
         deadline = time.monotonic() + ticket.timeout
+        silent_looks = 0
         try:
             while not self.closed:
-                if reply := self._wire.receive(0.5):
-                    return reply
-                if self._wire.silent_seconds > DEAD_LINK_SECONDS:
+                frame = self._wire.receive(0.5)
+                if frame and "news" not in frame.header:
+                    return frame
+                if frame:
+                    ticket.evidence = evidence_lines(**frame.header["news"])
+                # Twice, because after a pause of this process the reading thread needs a moment to catch up.
+                silent_looks = silent_looks + 1 if self._wire.silent_seconds > DEAD_LINK_SECONDS else 0
+                if silent_looks > 1:
                     raise self._lose(ticket, f"it sent nothing for {DEAD_LINK_SECONDS} s")
                 if time.monotonic() > deadline:
                     raise self._lose(ticket, f"its agent gave no answer within {ticket.timeout:.0f} s")
         except WireClosed as closed:
-            raise self._lose(ticket, str(closed), *self._link.last_words()[1].splitlines()[-5:]) from None
+            raise self._lose(ticket, str(closed), *self._link.last_words()[1].splitlines()[-3:]) from None
         raise self._lose(ticket, "the connection had already ended")
 
     def _lose(self, ticket: Ticket, reason: str, *evidence: str) -> BoardError:
-        self.lost = True
         return BoardError(
             Finding(
                 code="board-lost",
                 blame="lab",
                 message=f"{self.name} was lost while {ticket.doing}: {reason}.",
-                evidence=evidence,
+                evidence=(*ticket.evidence, *evidence),
                 cause="The board lost power or its network, rebooted, or its kernel hangs.",
                 next_step="Look at its serial console. If the same model does this again, it brings the board down.",
             )

@@ -50,7 +50,7 @@ class BoardEntry(Settings):
     delegate_options: dict[str, str] = pydantic.Field(default_factory=dict)
     env: Annotated[dict[str, str], checked(_variable_names)] = pydantic.Field(default_factory=dict, repr=False)
     workdir: str | None = None
-    lock_dir: str = "/tmp/imxnpu-lock"
+    lock_dir: str | None = None
     cache_mb: Annotated[float, pydantic.Field(ge=0, le=1e6)] = 128
     timeouts: Timeouts = Timeouts()
 

@@ -36,25 +36,28 @@ class Lease:
         self.client = AgentClient(name, entry, private=entry.sim is not None)
         # Results that hold for as long as this board is held, such as a model's passed parity check.
         self.memo: dict[Any, Any] = {}
+        self.waiting = 0
         self._loaded: dict[str, LoadedModel] = {}
 
     def try_lock(self) -> str | None:
-        """Take the board's lock, or return who holds it."""
+        """Take the board's lock, or queue for it and return who holds it. Updates `waiting`, the others' count."""
         if self.entry.sim:
             return None
         since = datetime.now(timezone.utc).strftime("%Y-%m-%d %H:%M:%S UTC")
         holder = f"{_user()}@{socket.gethostname()}, process {os.getpid()}, since {since}"
         try:
-            reply = self.client.call("lock", "taking its lock", folder=self.entry.lock_dir, holder=holder)
+            reply = self.client.call("lock", "taking its lock", holder=holder)
         except Refused as refusal:
             raise BoardError(
                 Finding(
                     code="workdir-unusable",
                     blame="lab",
-                    message=f"{self.name} could not use its lock folder, {self.entry.lock_dir}: {refusal}.",
+                    message=f"{self.name} could not use its lock folder, "
+                    f"{self.entry.lock_dir or '/tmp/imxnpu-lock'}: {refusal}.",
                     next_step="Make that folder, or set lock_dir in the inventory to one that all its users share.",
                 )
             ) from None
+        self.waiting = reply.header["waiting"]
         held_by: str | None = reply.header["held_by"]
         return held_by
 

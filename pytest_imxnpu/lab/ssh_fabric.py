@@ -24,8 +24,7 @@ from .ssh_settings import SshSettings
 
 # Paramiko logs a traceback for each failure that it also raises, and pytest would print it.
 _QUIET_LOG = logging.getLogger(__name__)
-_QUIET_LOG.addHandler(logging.NullHandler())
-_QUIET_LOG.propagate = False
+_QUIET_LOG.addFilter(lambda record: record.levelno < logging.WARNING)
 
 
 class FabricLink:

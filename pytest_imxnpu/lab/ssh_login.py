@@ -7,12 +7,30 @@ from pathlib import Path
 from typing import Any
 
 import paramiko
+from paramiko.common import cMSG_SERVICE_REQUEST
 from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 
 from . import ssh_trust
 from .ssh_settings import SshSettings
 
 _DEFAULT_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
+
+
+class _Transport(paramiko.Transport):
+    """Asks for the login service once. Paramiko asks before each attempt, and strict servers then hang up.
+
+    Its own remedy, ServiceRequestingTransport, cannot log in without a password.
+    """
+
+    _service_requested = False
+
+    def _send_message(self, message: paramiko.Message) -> None:
+        data = message.asbytes()
+        if data.startswith(cMSG_SERVICE_REQUEST) and self._service_requested:
+            self.auth_handler._parse_service_accept(paramiko.Message(data[1:]))  # type: ignore[union-attr]
+        else:
+            self._service_requested |= data.startswith(cMSG_SERVICE_REQUEST)
+            super()._send_message(message)  # type: ignore[misc]
 
 
 class HostKeyCheck(paramiko.MissingHostKeyPolicy):
@@ -28,7 +46,7 @@ class HostKeyCheck(paramiko.MissingHostKeyPolicy):
 
     def transport(self, *arguments: Any, **options: Any) -> paramiko.Transport:
         """A transport that asks first for the kinds of key already known, as ssh does."""
-        transport = paramiko.Transport(*arguments, **options)
+        transport = _Transport(*arguments, **options)
         known = {key.get_name() for _, key in self._known}
         if "ssh-rsa" in known:
             known |= {"rsa-sha2-512", "rsa-sha2-256"}

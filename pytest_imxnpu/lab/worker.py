@@ -10,11 +10,10 @@ from ..agent.wire import Frame
 from ..errors import BoardError, ImxNpuError, RunError
 from ..findings import Blame, Finding, errors_in
 from ..platforms.logs import read_log
-from .client import AgentClient, Refused, Ticket
+from .client import AgentClient, Refused, Ticket, evidence_lines
 from .selection import declared_bsp
 
 _LOG_LIMIT = 1 << 17
-_TAIL_LINES = 12
 _NUMBERS = itertools.count()
 
 # By request: the code, blame and next step for an exception that the runtime raises.
@@ -86,7 +85,8 @@ class RemoteWorker:
             reply = self.client.collect(ticket)
         except BoardError as error:
             self.failed = True
-            raise BoardError(*(_with_evidence(finding, self._log_tail()) for finding in error.findings)) from None
+            (lost,) = error.findings
+            raise BoardError(replace(lost, evidence=(*evidence_lines(self.log), *lost.evidence))) from None
         if printed := reply.header.get("log"):
             self._log.add(printed.encode())
             self._note(printed)
@@ -104,13 +104,9 @@ class RemoteWorker:
             if len(self._findings) < 100 or finding.severity == "error":
                 self._findings.setdefault((finding.code, finding.message), finding)
 
-    def _log_tail(self) -> list[str]:
-        lines = [line[:300] for line in self.log.splitlines() if line.strip()]
-        return [f"log: {line}" for line in lines[-_TAIL_LINES:]]
-
     def _failure(self, do: str, error: dict[str, Any], phase: str) -> ImxNpuError:
         where = f"{self._subject} on {self.client.name}"
-        evidence = (*self._log_tail(), *(f"kernel: {line}" for line in error.get("kernel", ())))
+        evidence = evidence_lines(self.log, error.get("kernel", ()))
         if error["kind"] == "raised":
             self._note(error["message"])
             code, blame, next_step = _RAISED.get(do, _MODEL_FAILED)
@@ -145,7 +141,3 @@ class RemoteWorker:
             )
         # The log's own errors come first: the exception is often only their consequence.
         return RunError(*errors_in(self.findings), finding)
-
-
-def _with_evidence(finding: Finding, evidence: list[str]) -> Finding:
-    return replace(finding, evidence=(*finding.evidence, *evidence))
