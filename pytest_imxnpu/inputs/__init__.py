@@ -1,6 +1,6 @@
 """From what users have, such as folders of photos, to the tensors that a model takes."""
 
 from .images import Images
-from .samples import Sample, load_samples
+from .samples import Sample, Samples, load_samples
 
-__all__ = ["Images", "Sample", "load_samples"]
+__all__ = ["Images", "Sample", "Samples", "load_samples"]

@@ -1,37 +1,246 @@
 """Pictures as tensors."""
 
+import contextlib
 import os
-from dataclasses import dataclass
+import warnings
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
-from ..errors import InputError
-from ..graph.model import Tensor
+from ..errors import ConfigError, InputError, did_you_mean
+from ..graph.model import Graph, Tensor
+from ..lab.loaded import Array
+from .arrays import quantize, share_clipped
+from .metadata import normalization
 
-SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png")
+_RESIZES = ("stretch", "crop", "letterbox")
+_COLORS = ("rgb", "bgr", "grey", "gray")
+# Pillow would also hand PostScript to an outside program.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+_MAX_PIXELS = 120_000_000
+_LETTERBOX_GREY = 114
 
 
 @dataclass(frozen=True)
 class Images:
+    """A folder, pattern or file of pictures, and how to prepare them.
+
+    `resize` is `stretch`, `crop` (the centre) or `letterbox`. `color` is `rgb`, `bgr` or `grey`. The model gets
+    `(pixel - mean) / std`, quantized if its input is; pixels run from 0 to 255, and either may be given per channel.
+    """
+
     path: str | os.PathLike[str]
+    _: KW_ONLY
+    resize: str = "stretch"
+    mean: float | Sequence[float] | None = None
+    std: float | Sequence[float] | None = None
+    color: str = "rgb"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.path, str | os.PathLike):
+            raise ConfigError(f"Images takes the path of a folder, pattern or file, not {self.path!r}.")
+        for name, value, choices in (("resize", self.resize, _RESIZES), ("color", self.color, _COLORS)):
+            if not isinstance(value, str) or value.lower() not in choices:
+                raise ConfigError(f"Images: unknown {name} {value!r}. {did_you_mean(str(value), choices)}")
+        mean, std = _numbers("mean", self.mean, 0), _numbers("std", self.std, 1)
+        if std.min() <= 0:
+            raise ConfigError(f"Images: std must be above 0, not {self.std!r}.")
+        if std.max() < 1 and np.abs(mean).max() <= 1:
+            raise ConfigError(
+                "Images: mean and std apply to pixels from 0 to 255, and these look meant for 0 to 1. "
+                f"Use mean={_listed(mean * 255)}, std={_listed(std * 255)}."
+            )
 
 
-def read_image(path: Path, tensor: Tensor) -> np.ndarray[Any, Any]:
-    if len(tensor.shape) != 4 or tensor.shape[3] not in (1, 3):
-        raise InputError(f"{path}: a picture does not fit the model's input, {tensor}.")
-    _, height, width, channels = tensor.shape
+@dataclass(frozen=True)
+class Layout:
+    """Where a tensor keeps a picture's rows, columns and channels."""
+
+    rows: int
+    columns: int
+    channels: int | None
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> "Layout | None":
+        shape, last = tensor.shape, len(tensor.shape) - 1
+        if len(shape) not in (2, 3, 4) or tensor.type == "bool":
+            return None
+        layouts = [cls(last - 1, last, None)] if len(shape) == 2 or (len(shape), shape[0]) == (3, 1) else []
+        if len(shape) > 2:
+            either = [cls(last - 2, last - 1, last), cls(last - 1, last, last - 2)]
+            layouts += [layout for count in (3, 1, 4) for layout in either if layout.channel_count(tensor) == count]
+        for layout in layouts:
+            sides = (layout.rows, layout.columns)
+            if all(shape[axis] > 1 or axis in tensor.dynamic_axes for axis in sides) and (
+                len(shape) > 2 or shape[0] > 1
+            ):
+                return layout
+        return None
+
+    @property
+    def channels_first(self) -> bool:
+        return self.channels == self.rows - 1
+
+    def channel_count(self, tensor: Tensor) -> int:
+        return 1 if self.channels is None else tensor.shape[self.channels]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Where the upright picture of `width` by `height` pixels lies in the tensor, in fractions of the tensor."""
+
+    width: int
+    height: int
+    left: float = 0
+    top: float = 0
+    right: float = 1
+    bottom: float = 1
+
+    def to_picture(self, boxes: Array) -> Array:
+        """Corners (x1, y1, x2, y2) in fractions of the tensor, as pixels of the picture."""
+        inside = (boxes - [self.left, self.top] * 2) / ([self.right - self.left, self.bottom - self.top] * 2)
+        return np.asarray(np.clip(inside, 0, 1) * ([self.width, self.height] * 2))
+
+
+class Preprocessing:
+    """Turns pictures into one input of one model. As text, it says how."""
+
+    def __init__(self, graph: Graph, tensor: Tensor, settings: Images) -> None:
+        self.tensor = tensor
+        layout = Layout.of(tensor)
+        if layout is None:
+            raise InputError(f"{settings.path}: pictures do not fit {graph.path.name}, which takes {tensor}.")
+        self.layout, self.channels = layout, layout.channel_count(tensor)
+        self._resize = settings.resize.lower()
+        self._color = "grey" if self.channels == 1 else settings.color.lower().replace("gray", "grey")
+        self._mean, self._std, self._origin = self._choose_normalization(graph, settings)
+
+    def __str__(self) -> str:
+        height, width = self._fixed_size()
+        size = f"{self._resize} to {width}x{height}" if height and width else "own size"
+        first = ", channels first" if self.layout.channels_first else ""
+        return f"{size}, {self._color if self._color == 'grey' else self._color.upper()}{first}, {self.values}"
+
+    @property
+    def values(self) -> str:
+        if not self._origin:
+            return "pixel - 128" if self.tensor.type == "int8" else "pixels as they are"
+        quantized = ", quantized" if self.tensor.scale else ""
+        return f"(pixel - {_listed(self._mean)}) / {_listed(self._std)} {self._origin}{quantized}"
+
+    def __call__(self, picture: Image.Image) -> tuple[Array, Frame]:
+        height, width = self._fixed_size()
+        picture = _eight_bit(picture).convert("L" if self._color == "grey" else "RGBA" if self.channels == 4 else "RGB")
+        fitted, frame = _fit(picture, (width or picture.width, height or picture.height), self._resize)
+        pixels = np.atleast_3d(np.asarray(fitted))
+        if self._color == "bgr":
+            pixels = pixels[..., [2, 1, 0, 3][: self.channels]]
+        pixels = np.broadcast_to(pixels, (*pixels.shape[:2], self.channels))
+        if self.layout.channels is None:
+            pixels = pixels[..., 0]
+        elif self.layout.channels_first:
+            pixels = pixels.transpose(2, 0, 1)
+        # A model with a fixed batch gets the picture in every slot.
+        return self.from_pixels(np.broadcast_to(pixels, self.tensor.shape[: -pixels.ndim] + pixels.shape)), frame
+
+    def from_pixels(self, pixels: Array) -> Array:
+        """`pixels` already has the tensor's shape."""
+        if not self._origin:
+            shifted = pixels.astype(np.int16) - (128 if self.tensor.type == "int8" else 0)
+            return shifted.astype(self.tensor.dtype, order="C")
+        per_channel = (-1, 1, 1) if self.layout.channels_first else (-1,)
+        reals = (pixels.astype(np.float32) - self._mean.reshape(per_channel)) / self._std.reshape(per_channel)
+        return np.ascontiguousarray(quantize(reals, self.tensor))
+
+    def _fixed_size(self) -> list[int]:
+        """Height and width; 0 for a side that the model leaves open."""
+        shape, open_axes = self.tensor.shape, self.tensor.dynamic_axes
+        sides = (self.layout.rows, self.layout.columns)
+        return [0 if axis in open_axes and shape[axis] <= 1 else shape[axis] for axis in sides]
+
+    def _choose_normalization(self, graph: Graph, settings: Images) -> tuple[Array, Array, str]:
+        tensor = self.tensor
+        holds_reals = tensor.dtype.kind == "f" or tensor.scale is not None
+        if settings.mean is not None or settings.std is not None:
+            mean, std = _numbers("mean", settings.mean, 0), _numbers("std", settings.std, 1)
+            if {len(mean), len(std)} - {1, self.channels}:
+                raise InputError(f"Images: mean and std need one value, or one for each of {self.channels} channels.")
+            ramp = (np.arange(256)[:, None] - mean) / std
+            if tensor.dtype.kind != "f" and (share_clipped(ramp, tensor) > 0.3 or len(np.unique(quantize(ramp, tensor))) < 8):
+                raise InputError(
+                    f"Images: this mean and std give values from {ramp.min():.3g} to {ramp.max():.3g}, which do not "
+                    f"suit the input of {graph.path.name}: {tensor} with scale {tensor.scale or 1:.3g} and zero point "
+                    f"{tensor.zero_point}. Check them, or leave them out."
+                )
+            return mean, std, "as given"
+        # A uint8 input takes pixels: its metadata only repeats what its quantization does.
+        if holds_reals and tensor.type != "uint8" and (stated := normalization(graph, tensor)):
+            mean, std = (np.array(values, np.float32) for values in stated)
+            if {len(mean), len(std)} <= {1, self.channels}:
+                return mean, std, "from the model's metadata"
+        by_default = holds_reals and tensor.dtype.itemsize > 1
+        return np.zeros(1, np.float32), np.full(1, 255, np.float32), "by default" if by_default else ""
+
+
+def open_picture(path: Path) -> Image.Image:
+    """The decoded picture, turned upright as its EXIF data says."""
+    too_large = f"{path}: the picture has over {_MAX_PIXELS // 10**6} megapixels, and could be a decompression bomb."
     try:
-        with Image.open(path) as image:
-            resized = image.convert("RGB" if channels == 3 else "L").resize((width, height), Image.Resampling.BILINEAR)
-    except OSError as error:
-        raise InputError(f"{path}: cannot read the picture: {error}.") from None
-    return from_pixels(np.asarray(resized).reshape(tensor.shape), tensor)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # About size, which is checked here, and about odd EXIF data.
+            with Image.open(path, formats=_FORMATS) as picture:
+                if picture.width * picture.height <= _MAX_PIXELS:
+                    picture.load()
+                    return ImageOps.exif_transpose(picture)
+    except Image.DecompressionBombError:
+        pass
+    except Image.UnidentifiedImageError:
+        raise InputError(f"{path}: not a picture in one of the formats {', '.join(_FORMATS)}.") from None
+    except Exception as error:  # Each of Pillow's decoders fails in its own way.
+        raise InputError(f"{path}: cannot read the picture: {getattr(error, 'strerror', None) or error}.") from None
+    raise InputError(too_large)
 
 
-def from_pixels(pixels: np.ndarray[Any, Any], tensor: Tensor) -> np.ndarray[Any, Any]:
-    if tensor.dtype.kind == "f":
-        return np.asarray(pixels / 255, tensor.dtype)
-    return (pixels.astype(np.int16) - (128 if tensor.type == "int8" else 0)).astype(tensor.dtype)
+def _eight_bit(picture: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips deeper pixels, which turns them white."""
+    if picture.mode.startswith("I") or picture.mode == "F":
+        values = np.nan_to_num(np.asarray(picture, np.float32))
+        white = 65535 if picture.mode != "F" or values.max() > 255 else 255 if values.max() > 1 else 1
+        return Image.fromarray(np.rint(np.clip(values / white, 0, 1) * 255).astype(np.uint8))
+    return picture.convert("RGBA") if picture.mode == "P" else picture
+
+
+def _fit(picture: Image.Image, size: tuple[int, int], resize: str) -> tuple[Image.Image, Frame]:
+    bilinear = Image.Resampling.BILINEAR
+    if resize == "stretch":
+        return picture.resize(size, bilinear), Frame(*picture.size)
+    width, height = size
+    scale = (max if resize == "crop" else min)(width / picture.width, height / picture.height)
+    if resize == "crop":
+        across, down = picture.width * scale / width, picture.height * scale / height
+        frame = Frame(*picture.size, (1 - across) / 2, (1 - down) / 2, (1 + across) / 2, (1 + down) / 2)
+        return ImageOps.fit(picture, size, bilinear), frame
+    across, down = (max(1, round(side * scale)) for side in picture.size)
+    left, top = (width - across) // 2, (height - down) // 2
+    canvas = Image.new(picture.mode, size, (_LETTERBOX_GREY,) * len(picture.getbands()))
+    canvas.paste(picture.resize((across, down), bilinear), (left, top))
+    return canvas, Frame(*picture.size, left / width, top / height, (left + across) / width, (top + down) / height)
+
+
+def _numbers(name: str, value: Any, default: float) -> Array:
+    numbers = np.full(1, np.nan, np.float32)
+    if not isinstance(value, str | bool):
+        with contextlib.suppress(TypeError, ValueError):
+            numbers = np.asarray(default if value is None else value, np.float32).ravel()
+    if not (numbers.size and np.isfinite(numbers).all()):
+        raise ConfigError(f"Images: {name} must be a number, or one for each channel, not {value!r}.")
+    return numbers
+
+
+def _listed(numbers: Array) -> str:
+    texts = [f"{number:.5g}" for number in numbers]
+    return texts[0] if len(set(texts)) == 1 else f"({', '.join(texts)})"

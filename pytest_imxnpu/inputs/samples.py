@@ -1,58 +1,271 @@
-"""Whatever `inputs` is, as a list of samples."""
+"""Whatever `inputs` is, as a sequence of samples that are read when they are needed."""
 
+import functools
 import os
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, overload
 
 import numpy as np
+from PIL import Image
 
 from ..errors import InputError
 from ..graph.model import Graph
-from .images import SUFFIXES, Images, from_pixels, read_image
+from ..lab.loaded import Array
+from .arrays import as_array, cast, from_bytes, in_order, positions_by_name, stacked
+from .files import ARRAY_SUFFIXES, PICTURE_SUFFIXES, find_files, read_arrays, read_bytes
+from .images import Frame, Images, Layout, Preprocessing, open_picture
+from .seeded import seeded_arrays
+
+Resolve = Callable[[Any], Path]
+_MAX_GENERATED = 100_000
+_MAX_GENERATED_BYTES = 1 << 34
 
 
 @dataclass(frozen=True)
 class Sample:
-    """One array for each input of the model, in its order."""
+    """One array for each input of the model, in its order. `frame` says where a picture lies in the first."""
 
     name: str
-    arrays: tuple[np.ndarray[Any, Any], ...]
+    arrays: tuple[Array, ...]
+    frame: Frame | None = None
 
 
-def load_samples(inputs: Any, graph: Graph, resolve: Callable[[Any], Path], *, at_least: int = 1) -> list[Sample]:
-    """Too few samples get seeded companions."""
-    samples = [] if inputs is None else list(_samples(inputs, graph, resolve))
+@dataclass(frozen=True)
+class Source:
+    """A sample that has not been read yet. `how` describes its preprocessing."""
+
+    name: str
+    how: str
+    read: Callable[[], tuple[tuple[Array, ...], Frame | None]]
+
+
+class Samples(Sequence[Sample]):
+    """Holds no tensors: each access reads the sample again."""
+
+    def __init__(self, sources: Iterable[Source]) -> None:
+        self.sources = list(sources)
+
+    @property
+    def names(self) -> list[str]:
+        return [source.name for source in self.sources]
+
+    @property
+    def preprocessing(self) -> str:
+        return "; ".join(dict.fromkeys(source.how for source in self.sources))
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def __iter__(self) -> Iterator[Sample]:
+        return (Sample(source.name, *source.read()) for source in self.sources)
+
+    def __add__(self, other: "Samples") -> "Samples":
+        return Samples([*self.sources, *other.sources])
+
+    @overload
+    def __getitem__(self, index: int) -> Sample: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Samples": ...
+    def __getitem__(self, index: int | slice) -> "Sample | Samples":
+        if isinstance(index, slice):
+            return Samples(self.sources[index])
+        return Sample(self.sources[index].name, *self.sources[index].read())
+
+    def pick(self, indices: Iterable[int]) -> "Samples":
+        return Samples(self.sources[index] for index in indices)
+
+
+def load_samples(inputs: Any, graph: Graph, resolve: Resolve = Path, *, at_least: int = 1) -> Samples:
+    """Too few samples get seeded companions. What this returns may be given as `inputs` again."""
+    samples = Samples([] if inputs is None else Reader(graph, resolve).sources(inputs, "inputs"))
     if inputs is not None and not samples:
-        raise InputError(f"{inputs}: there are no inputs in it.")
-    return samples + [_seeded(graph, seed) for seed in range(at_least - len(samples))]
+        raise InputError("There are no samples in the inputs. Give some, or None for seeded ones.")
+    return samples + seeded_samples(graph, at_least - len(samples))
 
 
-def _samples(inputs: Any, graph: Graph, resolve: Callable[[Any], Path]) -> Iterator[Sample]:
-    if isinstance(inputs, Images | str | os.PathLike):
-        path = resolve(inputs.path if isinstance(inputs, Images) else inputs)
-        for file in sorted(f for f in path.rglob("*") if f.suffix.lower() in SUFFIXES) if path.is_dir() else [path]:
-            yield Sample(file.name, (read_image(file, graph.inputs[0]),))
-    elif isinstance(inputs, np.ndarray | Mapping):
-        arrays = [inputs] if isinstance(inputs, np.ndarray) else [inputs[tensor.name] for tensor in graph.inputs]
-        for array, tensor in zip(arrays, graph.inputs, strict=True):
-            if (array.shape, array.dtype) != (tensor.shape, tensor.dtype):
-                raise InputError(
-                    f"The array is {array.dtype}{list(array.shape)}, but {graph.path.name} takes {tensor}."
-                )
-        yield Sample("array", tuple(arrays))
-    else:
-        for item in inputs:
-            yield from _samples(item, graph, resolve)
+def seeded_samples(graph: Graph, count: int) -> Samples:
+    def read(seed: int) -> tuple[tuple[Array, ...], None]:
+        return seeded_arrays(graph, seed), None
+
+    return Samples(Source(f"seeded input {seed}", "seeded", functools.partial(read, seed)) for seed in range(count))
 
 
-def _seeded(graph: Graph, seed: int) -> Sample:
-    random = np.random.default_rng(seed)
-    arrays = []
-    for tensor in graph.inputs:
-        walk = random.normal(size=tensor.shape)
-        for axis in range(1, max(2, len(tensor.shape) - 1)):
-            walk = walk.cumsum(min(axis, walk.ndim - 1))
-        arrays.append(from_pixels(np.rint(127.5 + 127.5 * np.sin(2 * walk / (walk.std() or 1))), tensor))
-    return Sample(f"seeded input {seed}", tuple(arrays))
+class Reader:
+    """Lists the samples in what a user gave. Shapes are checked here, and pictures when they are read."""
+
+    def __init__(self, graph: Graph, resolve: Resolve) -> None:
+        self._graph, self._resolve = graph, resolve
+        # Only the file in use stays open.
+        self._arrays_in = functools.lru_cache(maxsize=1)(self._read_file)
+
+    def sources(self, inputs: Any, name: str) -> Iterator[Source]:
+        if isinstance(inputs, Samples):
+            yield from inputs.sources
+        elif isinstance(inputs, Images):
+            yield from self.pictures(find_files(self._resolve(inputs.path), PICTURE_SUFFIXES), inputs)
+        elif isinstance(inputs, str | os.PathLike):
+            yield from self._files(inputs)
+        elif isinstance(inputs, Image.Image):
+            yield self._picture(name, lambda: inputs, self._preprocessing(Images(name)))
+        elif isinstance(inputs, Mapping) or hasattr(inputs, "__array__"):
+            columns = self._columns(inputs, name)
+            yield from self._rows(lambda: columns, name, name)
+        elif isinstance(inputs, Sequence) and not isinstance(inputs, bytes | bytearray):
+            for index, item in enumerate(inputs):
+                yield from self.sources(item, f"{name}[{index}]")
+        elif isinstance(inputs, Iterable) and not isinstance(inputs, bytes | bytearray):
+            yield from self._generated(sorted(inputs, key=str) if isinstance(inputs, set) else inputs, name)
+        else:
+            raise InputError(
+                f"{name} is {repr(inputs)[:60]}, but an input is a folder, pattern, file, array, mapping by input name "
+                "or Images(...). A list always means samples: use np.array for the values of one."
+            )
+
+    def pictures(self, files: Mapping[str, Path], settings: Images) -> Iterator[Source]:
+        preprocessing = self._preprocessing(settings)
+        for name, file in files.items():
+            yield self._picture(name, functools.partial(open_picture, file), preprocessing)
+
+    def _files(self, path: str | os.PathLike[str]) -> Iterator[Source]:
+        if not os.fspath(path).strip():
+            raise InputError("The path of the inputs is empty.")
+        preprocessing = None
+        for name, file in find_files(self._resolve(path), PICTURE_SUFFIXES + ARRAY_SUFFIXES).items():
+            if file.suffix.lower() in ARRAY_SUFFIXES:
+                yield from self._rows(functools.partial(self._arrays_in, file), name, str(file))
+            else:
+                preprocessing = preprocessing or self._preprocessing(Images(file))
+                yield self._picture(name, functools.partial(open_picture, file), preprocessing)
+
+    def _preprocessing(self, settings: Images) -> Preprocessing:
+        self._require_one_input(str(settings.path))
+        return Preprocessing(self._graph, self._graph.inputs[0], settings)
+
+    @staticmethod
+    def _picture(name: str, opened: Callable[[], Image.Image], preprocessing: Preprocessing) -> Source:
+        def read() -> tuple[tuple[Array, ...], Frame]:
+            array, frame = preprocessing(opened())
+            return (array,), frame
+
+        return Source(name, f"pictures: {preprocessing}", read)
+
+    def _read_file(self, file: Path) -> list[Any]:
+        if file.suffix.lower() in (".bin", ".raw"):
+            self._require_one_input(str(file))
+            return [from_bytes(read_bytes(file), self._graph.inputs[0], str(file))]
+        found, tensors = read_arrays(file), self._graph.inputs
+        if isinstance(found, dict):
+            # An archive may hold labels and the like as well.
+            named = {key: array for key, array in found.items() if key in positions_by_name(tensors)}
+            fitting = [array for array in found.values() if stacked(array, tensors[0]) is not None]
+            if len(named) == len(tensors):
+                found = named
+            elif len(tensors) == 1 and (len(fitting) == 1 or len(found) == 1):
+                found = (fitting or [*found.values()])[0]
+        return self._columns(found, str(file))
+
+    def _columns(self, given: Any, where: str) -> list[Any]:
+        """For each input of the model, its value in every sample."""
+        if not isinstance(given, Mapping):
+            self._require_one_input(where)
+            given = {0: given}
+        values = in_order(given, self._graph.inputs, "input", where)
+        columns = [self._column(value, position, where) for position, value in enumerate(values)]
+        if len({len(column) for column in columns}) > 1:
+            counts = " and ".join(str(len(column)) for column in columns)
+            raise InputError(f"{where}: its inputs have {counts} samples, and need the same number each.")
+        return columns
+
+    def _column(self, value: Any, position: int, where: str) -> Any:
+        tensor = self._graph.inputs[position]
+        if isinstance(value, Images | str | os.PathLike):
+            alone = replace(self._graph, inputs=(tensor,))
+            return Samples(Reader(alone, self._resolve).sources(value, where))
+        array = as_array(value, where)
+        samples = stacked(array, tensor)
+        if samples is None:
+            raise InputError(
+                f"{where}: it is {array.dtype}{list(array.shape)}, "
+                f"but the input {tensor.name!r} of {self._graph.path.name} is {tensor}."
+            )
+        return samples
+
+    def _rows(self, columns: Callable[[], list[Any]], name: str, where: str) -> Iterator[Source]:
+        def read(row: int) -> tuple[tuple[Array, ...], None]:
+            return tuple(self._cell(column, row, position, where) for position, column in enumerate(columns())), None
+
+        how = ", ".join(dict.fromkeys(self._how(column, position) for position, column in enumerate(columns())))
+        count = len(columns()[0])
+        for row in range(count):
+            yield Source(f"{name}[{row}]" if count > 1 else name, how, functools.partial(read, row))
+
+    def _cell(self, column: Any, row: int, position: int, where: str) -> Array:
+        tensor = self._graph.inputs[position]
+        if isinstance(column, Samples):
+            return column[row].arrays[0]
+        array = np.asarray(column[row])
+        if preprocessing := self._for_pixels(column, position):
+            return preprocessing.from_pixels(array)
+        return cast(array, tensor, where)
+
+    def _how(self, column: Any, position: int) -> str:
+        tensor = self._graph.inputs[position]
+        if isinstance(column, Samples):
+            return column.preprocessing
+        if preprocessing := self._for_pixels(column, position):
+            return f"uint8 arrays: {preprocessing.values}"
+        quantized = column.dtype.kind == "f" and tensor.dtype.kind != "f"
+        return "arrays: quantized from real values" if quantized else "arrays: as they are"
+
+    def _for_pixels(self, column: Array, position: int) -> Preprocessing | None:
+        """Bytes in the shape of a picture are pixels, for a model that takes something else."""
+        tensor = self._graph.inputs[position]
+        if column.dtype == np.uint8 != tensor.dtype and Layout.of(tensor):
+            return Preprocessing(self._graph, tensor, Images("arrays"))
+        return None
+
+    def _generated(self, items: Iterable[Any], name: str) -> Iterator[Source]:
+        """An iterator can be read only once and may reuse its buffer, so its arrays wait in a temporary file."""
+        spool = _Spool()
+        for index, item in enumerate(items):
+            if index >= _MAX_GENERATED or spool.size > _MAX_GENERATED_BYTES:
+                raise InputError(f"{name} has not ended after {index} samples. Cut it short with itertools.islice.")
+            for source in self.sources(item, f"{name}[{index}]"):
+                on_disk = isinstance(item, Images | str | os.PathLike)
+                yield source if on_disk else Source(source.name, source.how, spool.keep(*source.read()))
+
+    def _require_one_input(self, where: str) -> None:
+        if len(self._graph.inputs) != 1:
+            names = ", ".join(repr(tensor.name) for tensor in self._graph.inputs)
+            raise InputError(
+                f"{where}: {self._graph.path.name} has {len(self._graph.inputs)} inputs, "
+                f"so a sample is a mapping or a .npz file with the keys {names}."
+            )
+
+
+class _Spool:
+    def __init__(self) -> None:
+        self.size = 0
+        self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def keep(
+        self, arrays: Sequence[Array], frame: Frame | None
+    ) -> Callable[[], tuple[tuple[Array, ...], Frame | None]]:
+        start, count = self._file.seek(self.size), len(arrays)
+        try:
+            for array in arrays:
+                np.save(self._file, array)
+        except OSError as error:
+            raise InputError(f"Cannot keep the generated inputs in {tempfile.gettempdir()}: {error}.") from None
+        self.size = self._file.tell()
+
+        def read() -> tuple[tuple[Array, ...], Frame | None]:
+            self._file.seek(start)
+            return tuple(np.load(self._file) for _ in range(count)), frame
+
+        return read
