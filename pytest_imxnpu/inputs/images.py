@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ..errors import ConfigError, InputError, did_you_mean
 from ..graph.model import Graph, Tensor
@@ -170,7 +170,9 @@ class Preprocessing:
             if {len(mean), len(std)} - {1, self.channels}:
                 raise InputError(f"Images: mean and std need one value, or one for each of {self.channels} channels.")
             ramp = (np.arange(256)[:, None] - mean) / std
-            if tensor.dtype.kind != "f" and (share_clipped(ramp, tensor) > 0.3 or len(np.unique(quantize(ramp, tensor))) < 8):
+            if tensor.dtype.kind != "f" and (
+                share_clipped(ramp, tensor) > 0.3 or len(np.unique(quantize(ramp, tensor))) < 8
+            ):
                 raise InputError(
                     f"Images: this mean and std give values from {ramp.min():.3g} to {ramp.max():.3g}, which do not "
                     f"suit the input of {graph.path.name}: {tensor} with scale {tensor.scale or 1:.3g} and zero point "
@@ -198,7 +200,7 @@ def open_picture(path: Path) -> Image.Image:
                     return ImageOps.exif_transpose(picture)
     except Image.DecompressionBombError:
         pass
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise InputError(f"{path}: not a picture in one of the formats {', '.join(_FORMATS)}.") from None
     except Exception as error:  # Each of Pillow's decoders fails in its own way.
         raise InputError(f"{path}: cannot read the picture: {getattr(error, 'strerror', None) or error}.") from None
