@@ -51,7 +51,7 @@ class AgentClient:
         self.closed = False
         self._waiting: collections.deque[Ticket] = collections.deque()
         self._link, self._wire = launch(name, entry)
-        places = {"workdir": entry.workdir, "lock_dir": entry.lock_dir, "private": private}
+        places: dict[str, Any] = {"workdir": entry.workdir, "lock_dir": entry.lock_dir, "private": private}
         self.call("configure", "starting the agent", env=entry.env, cache_bytes=entry.cache_mb * 1e6, **places)
 
     @property

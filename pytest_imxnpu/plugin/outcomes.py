@@ -28,6 +28,8 @@ def complete_report(item: pytest.Item, call: pytest.CallInfo[None], report: pyte
         report.outcome, report.longrepr = "skipped", (path, (line or 0) + 1, f"Skipped: {error}")
     elif isinstance(error, ImxNpuError) and call.when == "setup" and report.failed:
         report.longrepr = str(error)
+    elif error and _is_ours(error) and (crash := getattr(report.longrepr, "reprcrash", None)):
+        crash.message = str(error)  # The short summary has room for the finding's code, or for our class's name.
     if state.DEMANDS in item.stash:
         _attach_record(item, error, report)
 

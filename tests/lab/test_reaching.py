@@ -81,7 +81,8 @@ def test_each_login_works_and_no_secret_shows(run_tests, start_server, board_at,
             for path in glob.glob("/proc/*/cmdline"):
                 with contextlib.suppress(OSError), open(path, "rb") as file:
                     line = file.read()
-                    assert os.environ["BOARD_PASSWORD"].encode() not in line or b"asyncssh_server" in line or b"openssl" in line
+                    of_a_test_server = b"asyncssh_server" in line or b"openssl" in line
+                    assert of_a_test_server or os.environ["BOARD_PASSWORD"].encode() not in line
     """
     result = run_tests(command_lines, *noisy)
     result.assert_outcomes(passed=1)

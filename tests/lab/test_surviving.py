@@ -1,5 +1,6 @@
 """Whatever happens to the worker, the link, the board or the host, one test fails and nothing hangs."""
 
+import contextlib
 import json
 import os
 import signal
@@ -136,8 +137,10 @@ def lose_power_during_invoke(server, image):
     time.sleep(2)  # The supervisor passes a long request's log on twice a second.
     processes = image.processes()
     server.stop()
-    for process in processes:
-        os.kill(process, signal.SIGKILL)
+    for ending in (signal.SIGSTOP, signal.SIGKILL):  # All stop before any can notice another's end.
+        for process in processes:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process, ending)
 
 
 def test_a_board_that_reboots_is_used_again(with_options, server, image):

@@ -1,0 +1,138 @@
+"""The record, the exit status and what a person reads."""
+
+import json
+import re
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+EVERY_OUTCOME = """
+import pytest
+from pytest_imxnpu import KNOWN_GOOD_MODEL, assert_delegated
+
+@pytest.fixture
+def broken(): raise RuntimeError
+@pytest.fixture
+def breaks_later():
+    yield
+    raise RuntimeError
+
+def test_passed(converted_model): assert_delegated(converted_model(KNOWN_GOOD_MODEL))
+def test_failed(converted_model): assert_delegated(converted_model(KNOWN_GOOD_MODEL), allow_cpu=[])
+def test_error(board, broken): assert board
+def test_error_later(board, breaks_later): assert board
+@pytest.mark.hardware
+def test_skipped(board): assert board
+@pytest.mark.xfail
+def test_xfailed(board): assert not board
+@pytest.mark.xfail
+def test_xpassed(board): assert board
+def test_unrelated(tmp_path): assert tmp_path
+"""
+
+
+@pytest.mark.parametrize("workers", [[], ["-n2"]], ids=["alone", "xdist"])
+def test_the_record_junit_and_the_hook_agree(pytester, workers):
+    pytester.makepyfile(EVERY_OUTCOME)
+    pytester.makeconftest("def pytest_imxnpu_result(result): print('hook saw', result['test'])")
+    arguments = ("--board=sim:imx95", "--npu-json=out/record.json", "--junitxml=junit.xml", *workers)
+    result = pytester.runpytest_subprocess(*arguments)
+    record = json.loads((pytester.path / "out/record.json").read_text())
+    by_name = {entry["test"].partition("::test_")[2].partition("[")[0]: entry for entry in record["results"]}
+    assert record["format"] == 1
+    assert {name: entry["outcome"] for name, entry in by_name.items()} == {
+        **{outcome: outcome for outcome in ("passed", "failed", "error", "skipped", "xfailed", "xpassed")},
+        "error_later": "error",
+    }
+    assert result.stdout.str().count("hook saw") == 7
+    assert all(entry["board"]["simulated"] for entry in by_name.values())
+
+    failed = by_name["failed"]
+    assert failed["board"].keys() >= {"name", "platform", "bsp", "simulated", "stack"}
+    assert [(check["kind"], check["ok"], check["model"]) for check in failed["checks"]] == [
+        ("delegation", False, "shapes_int8.tflite")
+    ]
+    assert [(f["code"], f["blame"]) for f in failed["findings"] if f["severity"] == "error"] == [
+        ("cpu-fallback", "model")
+    ]
+
+    case = ElementTree.parse(pytester.path / "junit.xml").find(".//testcase[@name='test_failed[sim:imx95]']")
+    properties = {entry.get("name"): entry.get("value") for entry in case.iter("property")}
+    assert properties.items() >= {"imxnpu.simulated": "true", "imxnpu.findings": "cpu-fallback"}.items()
+    result.stdout.fnmatch_lines(["shapes_int8.tflite  sim:imx95 SIMULATED  FAIL *%*"])
+
+
+@pytest.mark.parametrize(
+    "source", ["def test_it(board): assert board", "@pytest.mark.imx93\ndef test_it(board): assert board"]
+)
+def test_required_hardware_must_complete_a_check(run_tests, inventory, image, source):
+    inventory(evk={"local": True, "env": image.env})
+    assert run_tests(source, "--board=evk").ret == pytest.ExitCode.OK
+    result = run_tests(source, "--board=evk", "--npu-require-hardware")
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    result.stdout.fnmatch_lines(["FAILED --npu-require-hardware: evk completed no check."])
+
+
+def test_a_record_that_cannot_be_written_is_refused_before_any_test(run_tests, pytester):
+    result = run_tests("def test_it(board): assert board", "--board=sim:imx95", f"--npu-json={pytester.path}")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*--npu-json: cannot write *: Is a directory."])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("converted_model('modle.tflite')", "*modle.tflite: no such model file. Did you mean 'model.tflite'?"),
+        ("converted_model('test_user.py')", "*test_user.py: not a TFLite model*"),
+        ("assert_parity(converted_model(MODEL), np.zeros((1, 9, 9, 3), np.int8))", "*1, 9, 9, 3*1, 48, 48, 3*"),
+        ("assert_parity(MODEL)", "*Expected the model that converted_model(...) returns*"),
+        ("assert_latency(converted_model(MODEL))", "*needs a budget*"),
+        ("assert_delegated(converted_model(MODEL), min_fraction=90)", "*min_fraction must be a number from 0 to 1*"),
+    ],
+)
+@pytest.mark.parametrize("style", ["auto", "native"])
+def test_bad_input_in_a_test_gets_one_message_and_none_of_our_frames(run_tests, pytester, call, message, style):
+    (pytester.path / "model.tflite").touch()
+    result = run_tests(f"def test_it(converted_model): {call}", "--board=sim:imx8mp", f"--tb={style}")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines([message])
+    assert not re.search(r"pytest_imxnpu/\S+\.py", result.stdout.str())
+
+
+def test_a_relative_path_is_beside_the_test_and_then_in_the_rootdir(pytester, monkeypatch):
+    from pytest_imxnpu import KNOWN_GOOD_MODEL
+
+    pytester.makeini("[pytest]")
+    test = pytester.makepyfile(
+        **{
+            "sub/test_paths": """
+        def test_it(converted_model):
+            assert converted_model("both.tflite").source.parent.name == "sub"
+            assert converted_model("root.tflite").source.parent.name != "sub"
+    """
+        }
+    )
+    for name in ("both", "sub/both", "root"):
+        (pytester.path / f"{name}.tflite").write_bytes(KNOWN_GOOD_MODEL.read_bytes())
+    monkeypatch.chdir(pytester.mkdir("elsewhere"))
+    pytester.runpytest(test, "--board=sim:imx8mp").assert_outcomes(passed=1)
+
+
+def test_an_idle_plugin_imports_nothing_heavy_and_says_nothing(pytester):
+    (pytester.path / "boards.yaml").write_text("not: [an inventory")
+    pytester.makepyfile("""
+        import sys
+        def test_it():
+            assert "pytest_imxnpu.plugin" in sys.modules
+            assert not {"numpy", "yaml", "fabric", "paramiko", "pydantic", "PIL"} & sys.modules.keys()
+    """)
+    result = pytester.runpytest_subprocess()
+    result.assert_outcomes(passed=1)
+    assert "imxnpu:" not in result.stdout.str()
+
+
+def test_every_public_name_imports_without_pytest():
+    script = "import sys; from pytest_imxnpu import *; assert_parity, Board; sys.exit('pytest' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
