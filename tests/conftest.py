@@ -17,7 +17,7 @@ import pytest
 from pytest_imxnpu import KNOWN_GOOD_INPUTS as PICTURES, KNOWN_GOOD_MODEL as MODEL
 from pytest_imxnpu import assert_delegated, assert_latency, assert_parity
 """
-_OTHER_PLUGINS_OFF = ("-p", "no:hypothesispytest", "-p", "no:anyio", "-p", "no:cacheprovider")
+_OTHER_PLUGINS_OFF = ("-p", "no:hypothesispytest", "-p", "no:anyio", "-p", "no:labgrid", "-p", "no:cacheprovider")
 
 # pytester forgets modules first imported during an inner run, and compiled ones cannot be imported twice.
 for _module in pkgutil.walk_packages(pytest_imxnpu.__path__, "pytest_imxnpu."):
