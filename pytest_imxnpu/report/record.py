@@ -30,11 +30,12 @@ class CheckRecord:
 
 @dataclass(kw_only=True)
 class TestRecord:
-    """What one test has done so far."""
+    """What one test has done so far. `attempts` are its earlier tries, which a lab fault ended."""
 
     board: dict[str, Any] | None = None
     checks: list[CheckRecord] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    attempts: list[Result] = field(default_factory=list)
 
     def add(self, findings: Sequence[Finding]) -> None:
         self.findings += [finding for finding in dict.fromkeys(findings) if finding not in self.findings]
