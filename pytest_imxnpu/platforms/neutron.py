@@ -10,8 +10,8 @@ class NeutronStack:
 
     `version` is the converter's, which from 2.2 on is the SDK's too. `flavour` is the MCUXpresso release
     after which NXP names that converter's wheel and folder. `delegate` is the commit in the delegate's
-    version line. With `online`, the delegate converts a plain model as it loads. `in_toolkit` says that
-    the eIQ AI Toolkit has a flavour named after the BSP.
+    version line. With `online`, the delegate converts a plain model as it loads. The eIQ Toolkit has a folder
+    named after the BSP with `toolkit_folder`, and the eIQ AI Toolkit's service a flavour with `service_flavour`.
     """
 
     bsp: str | None = None
@@ -20,7 +20,8 @@ class NeutronStack:
     microcode: int | None = None
     delegate: str | None = None
     online: bool = False
-    in_toolkit: bool = False
+    toolkit_folder: bool = False
+    service_flavour: bool = False
     hint: str = ""
 
     @property
@@ -32,16 +33,29 @@ class NeutronStack:
 NEUTRON_STACKS = {
     stack.bsp: stack
     for stack in (
-        NeutronStack(bsp="6.6.3"),
+        NeutronStack(bsp="6.6.3", toolkit_folder=True),
         NeutronStack(bsp="6.6.23", online=True),
-        NeutronStack(bsp="6.6.36", online=True),
+        NeutronStack(bsp="6.6.36", online=True, toolkit_folder=True),
         NeutronStack(bsp="6.6.52", online=True),
-        NeutronStack(bsp="6.12.3", flavour="25.03", in_toolkit=True),
+        NeutronStack(bsp="6.12.3", flavour="25.03", service_flavour=True),
         NeutronStack(
-            bsp="6.12.20", version="2.0.2", flavour="25.06", microcode=0x0CEBB80A, delegate="a5d640e6", in_toolkit=True
+            bsp="6.12.20",
+            version="2.0.2",
+            flavour="25.06",
+            microcode=0x0CEBB80A,
+            delegate="a5d640e6",
+            toolkit_folder=True,
+            service_flavour=True,
         ),
-        NeutronStack(bsp="6.12.34", flavour="25.09", microcode=0xAF140CF5, delegate="be8bf399", in_toolkit=True),
-        NeutronStack(bsp="6.12.49", version="2.2.2", flavour="25.12", in_toolkit=True),
+        NeutronStack(
+            bsp="6.12.34",
+            flavour="25.09",
+            microcode=0xAF140CF5,
+            delegate="be8bf399",
+            toolkit_folder=True,
+            service_flavour=True,
+        ),
+        NeutronStack(bsp="6.12.49", version="2.2.2", flavour="25.12", service_flavour=True),
         NeutronStack(bsp="6.18.2", delegate="7399a58e", hint="NXP's examples used SDK 3.0.0 at the time."),
         NeutronStack(bsp="6.18.20", version="3.1.2", delegate="4a38248c"),
         NeutronStack(bsp="6.18.37", version="3.2.1"),
@@ -63,13 +77,15 @@ def neutron_stack(bsp: str | None, neutron_sdk: str | None = None) -> NeutronSta
     return NEUTRON_STACKS.get(bsp, NeutronStack(bsp=bsp))
 
 
+def stack_of_microcode(microcode: int) -> NeutronStack | None:
+    return next((stack for stack in _KNOWN if stack.microcode == microcode), None)
+
+
 def microcode_name(microcode: int) -> str:
     """Such as `0x0cebb80a (BSP 6.12.20, converter 2.0.2)`."""
-    for stack in _KNOWN:
-        if stack.microcode == microcode:
-            names = (stack.bsp and f"BSP {stack.bsp}", stack.version and f"converter {stack.version}")
-            return f"0x{microcode:08x} ({', '.join(filter(None, names))})"
-    return f"0x{microcode:08x}"
+    stack = stack_of_microcode(microcode) or NeutronStack()
+    names = ", ".join(filter(None, (stack.bsp and f"BSP {stack.bsp}", stack.version and f"converter {stack.version}")))
+    return f"0x{microcode:08x} ({names})" if names else f"0x{microcode:08x}"
 
 
 def bsp_of_delegate(commit: str) -> str | None:
