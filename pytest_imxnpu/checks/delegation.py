@@ -1,13 +1,11 @@
 """Is it on the NPU?"""
 
-from collections import Counter
 from collections.abc import Iterable
 
 from ..errors import ConfigError, did_you_mean
 from ..findings import Finding
 from ..graph.model import OPERATOR_TYPES
-from ..graph.placement import Placement, left_on_cpu
-from ..graph.work import macs
+from ..graph.placement import CpuWork, Placement, cpu_work
 from ..report.table import percent
 from .check import checking, require_count, require_number
 from .deployment import Deployment
@@ -33,6 +31,10 @@ def assert_delegated(
     with checking(deployment, "delegation") as check:
         placement = deployment.placement
         check.metrics.update(partitions=placement.partitions, cpu_operators=placement.cpu_operators)
+        if reasons := [str(work) for work in _cpu_work(deployment) if work.reason]:
+            check.metrics["cpu_reasons"] = reasons
+        if deployment.prepared.converter:
+            check.metrics["converter"] = deployment.prepared.converter
         check.summary = percent(placement.fraction)
         if deployment.delegate.kind == "cpu":
             check.findings.append(_ON_THE_CPU_BY_CHOICE)
@@ -80,20 +82,18 @@ def _missed_limits(
     return missed
 
 
+def _cpu_work(deployment: Deployment) -> list[CpuWork]:
+    prepared = deployment.prepared
+    return cpu_work(prepared.source, prepared.converted, deployment.delegated, prepared.reasons)
+
+
 def _fallback(deployment: Deployment, missed: str) -> Finding:
-    loaded, source = deployment.prepared.converted, deployment.source
-    on_cpu = left_on_cpu(loaded, deployment.delegated)
-    total = max(1, macs(source, source.operators))
-    counts = Counter(operator.type for operator in on_cpu)
-    work = {kind: macs(loaded, (op for op in on_cpu if op.type == kind)) / total for kind in counts}
+    said = [line for finding in deployment.findings if finding.code == "cpu-operator" for line in finding.evidence]
     return Finding(
         code="cpu-fallback",
         blame="model",
         message=f"{deployment.name}: {missed}.",
-        evidence=tuple(
-            f"on the CPU: {counts[kind]} x {kind}" + (f", {percent(work[kind])} of the MACs" if work[kind] else "")
-            for kind in sorted(counts, key=lambda kind: (-work[kind], -counts[kind]))
-        ),
+        evidence=(*(f"on the CPU: {work}" for work in _cpu_work(deployment)), *(f"log: {line}" for line in said[:10])),
         cause="The converter or the delegate does not support these operators, or these shapes or types of them.",
         next_step="Replace them in the model, or relax the limit if the latency is good enough.",
     )

@@ -1,12 +1,19 @@
 """From the user's arguments to the file that the board loads."""
 
+import os
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..convert import builtin
+from ..convert.conversion import Conversion
+from ..convert.destination import Destination, destination_of
+from ..convert.fitness import read_converted, require_fit, require_unconverted
+from ..errors import ConfigError, ConversionError, ImxNpuError, ModelError
 from ..findings import Finding
-from ..graph.model import Graph, read_graph
+from ..graph.concerns import shared_scales
+from ..graph.model import Graph, parse_graph, read_graph
 from ..lab.board import StrPath
 from ..lab.delegate import Delegate
 from ..platforms.socs import platform_named
@@ -17,27 +24,125 @@ Converted = StrPath | Mapping[str, StrPath] | None
 
 @dataclass(frozen=True, kw_only=True)
 class Prepared:
-    """`own_file` marks a file that the user converted. `findings` hold for every run of it."""
+    """`own_file` marks a file that the user converted. `findings` hold for every run of it.
+
+    `reasons` says why an operator of `converted`, by its index, would stay on the CPU.
+    """
 
     source: Graph
     converted: Graph
     own_file: bool = False
+    converter: str | None = None
     findings: tuple[Finding, ...] = ()
+    reasons: Mapping[int, str] = field(default_factory=dict)
 
 
 def prepare(
-    context: Context, path: StrPath, converted: Converted, delegate: Delegate, signature: str | None
+    context: Context, model: StrPath | Graph, converted: Converted, delegate: Delegate, signature: str | None
 ) -> Prepared:
-    source = read_graph(context.resolve(path), signature)
-    if delegate.kind != "npu":
-        return Prepared(source=source, converted=source)
-    if isinstance(converted, Mapping):
-        converted = {platform_named(name).name: file for name, file in converted.items()}.get(context.board.platform)
-    if converted is not None:
-        return Prepared(source=source, converted=read_graph(context.resolve(converted)), own_file=True)
-    with tempfile.TemporaryDirectory(prefix="imxnpu-") as folder:
-        output = Path(folder, source.path.name)
-        copy = Path(folder, "source.tflite")
-        copy.write_bytes(source.content)
-        answer = context.convert(source=copy, board=context.board, output=output)
-        return Prepared(source=source, converted=read_graph(answer if isinstance(answer, Path) else output))
+    """`model` may be a graph that exists only in memory; its `path` then just names it."""
+    if isinstance(model, Graph):
+        source = parse_graph(model.content, model.path, signature) if signature else model
+    else:
+        source = read_graph(context.resolve(model), signature)
+    file = _own_file(context, converted)
+    destination = destination_of(context.lease) if delegate.kind == "npu" else None
+    require_unconverted(source, destination)
+    findings = [*shared_scales(source), *([] if signature else _untested_signatures(source))]
+    if destination is None:
+        return Prepared(source=source, converted=source, findings=tuple(findings))
+    if file:
+        conversion = Conversion(graph=read_converted(file, source, signature), destination=destination)
+        ready_made = True
+    else:
+        # A signature of its own is a new model, which is in no file yet.
+        on_disk = not isinstance(model, Graph) and not (signature and len(source.signatures) == 1)
+        conversion, ready_made = _through_the_hook(context, source, destination, on_disk)
+    require_fit(source, conversion.graph, destination)
+    findings += conversion.findings
+    for finding in findings:
+        context.progress(f"{finding.severity}: {finding.message}")
+    context.record.add(findings)
+    return Prepared(
+        source=source,
+        converted=conversion.graph,
+        own_file=ready_made and conversion.graph.content != source.content,
+        converter=conversion.converter,
+        findings=tuple(findings),
+        reasons=conversion.reasons,
+    )
+
+
+def _own_file(context: Context, converted: Converted) -> Path | None:
+    if converted is None:
+        return None
+    files = converted if isinstance(converted, Mapping) else {context.board.platform: converted}
+    by_platform = {platform_named(name).name: file for name, file in files.items()}
+    if len(by_platform) < len(files):
+        raise ConfigError(f"converted= names one platform twice: {', '.join(files)}.")
+    for file in files.values():
+        if not isinstance(file, str | os.PathLike) or file == "":
+            raise ConfigError(f"converted= takes a path, or a mapping from platform to path, not {file!r:.80}.")
+    chosen = by_platform.get(context.board.platform)
+    return None if chosen is None else context.resolve(chosen)
+
+
+def _untested_signatures(source: Graph) -> list[Finding]:
+    if len(source.signatures) < 2:
+        return []
+    return [
+        Finding(
+            code="untested-signatures",
+            severity="warning",
+            blame="config",
+            message=f"{source.path.name} has {len(source.signatures)} signatures, and only its first subgraph"
+            f"{f', {source.signature!r},' if source.signature else ''} is run.",
+            evidence=(f"signatures: {', '.join(source.signatures)}",),
+            next_step="Test each with converted_model(..., signature=NAME).",
+        )
+    ]
+
+
+def _through_the_hook(
+    context: Context, source: Graph, destination: Destination, on_disk: bool
+) -> tuple[Conversion, bool]:
+    """With the conversion: whether the hook named a file of its own, which need not come from this source."""
+    call = builtin.HookCall(context.progress)
+    with tempfile.TemporaryDirectory(prefix="imxnpu-", ignore_cleanup_errors=True) as folder:
+        path, output = source.path, Path(folder, source.path.name)
+        if not on_disk:
+            path = Path(tempfile.mkdtemp(dir=folder), source.path.name)
+            path.write_bytes(source.content)
+        token = builtin.CALL.set(call)
+        try:
+            answer = context.convert(source=path, board=context.board, output=output)
+        except ImxNpuError:
+            raise
+        except Exception as error:
+            raise _hook_failure(source, f"raised {type(error).__name__}", error) from error
+        finally:
+            builtin.CALL.reset(token)
+        if answer is not True and not isinstance(answer, str | os.PathLike):
+            raise _hook_failure(source, f"returned {answer!r:.80}")
+        file = output if answer is True else context.resolve(answer)
+        if not file.is_file():
+            raise _hook_failure(source, f"returned {answer!r}, but {file} is not there")
+        if call.conversion and file.read_bytes() == call.conversion.graph.content:
+            return call.conversion, False
+        try:
+            graph = read_graph(file)
+        except ModelError as error:
+            raise _hook_failure(source, "gave a file that cannot be read", error) from None
+        return Conversion(graph=graph, destination=destination), not file.is_relative_to(folder)
+
+
+def _hook_failure(source: Graph, problem: str, error: Exception | None = None) -> ConversionError:
+    return ConversionError(
+        Finding(
+            code="conversion-failed",
+            blame="config",
+            message=f"For {source.path.name}, the pytest_imxnpu_convert hook {problem}.",
+            evidence=(str(error)[:2000],) if error else (),
+            next_step="Make it write `output` and return True, return a converted file's path, or return None.",
+        )
+    )

@@ -1,32 +1,41 @@
 """The package's own answer to the `pytest_imxnpu_convert` hook."""
 
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import ConversionError
-from ..findings import Finding
 from ..graph.model import read_graph
 from ..lab.board import Board, lease_of
-from ..platforms.neutron import neutron_stack
-from ..platforms.socs import ETHOS_U, VX
-from . import simulated_neutron, vela
+from .conversion import Conversion, Progress
+from .conversion import convert as convert_graph
+from .destination import destination_of
+
+
+@dataclass
+class HookCall:
+    """What the hook's arguments and result have no place for. Whoever calls the hook may set `CALL`."""
+
+    progress: Progress = lambda _: None
+    conversion: Conversion | None = None
+
+
+CALL: ContextVar[HookCall] = ContextVar("CALL")
 
 
 def convert(source: Path, board: Board, output: Path) -> Path:
-    platform = lease_of(board).platform
-    if platform.npu is VX:
+    lease, graph, call = lease_of(board), read_graph(source), CALL.get(HookCall())
+    # A converter that fails after half an hour should not do so again for every test.
+    key = ("conversion-failed", graph.sha256, source.name)
+    if key in lease.memo:
+        raise ConversionError(*lease.memo[key])
+    try:
+        call.conversion = convert_graph(graph, destination_of(lease), call.progress)
+    except ConversionError as error:
+        if error.findings[0].blame != "config":
+            lease.memo[key] = error.findings
+        raise
+    if call.conversion.graph is graph:
         return source
-    if platform.npu is ETHOS_U:
-        vela.convert(source, output)
-    elif board.simulated:
-        stack = neutron_stack(board.bsp, lease_of(board).entry.neutron_sdk)
-        output.write_bytes(simulated_neutron.convert(read_graph(source), platform.name, stack))
-    else:
-        raise ConversionError(
-            Finding(
-                code="conversion-failed",
-                blame="config",
-                message=f"No Neutron converter is known for {board.name}.",
-                next_step="Pass your own converted file as converted=.",
-            )
-        )
+    output.write_bytes(call.conversion.graph.content)
     return output

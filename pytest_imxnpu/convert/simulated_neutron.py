@@ -1,23 +1,50 @@
 """The simulator's converter. It writes the layout of NXP's files, with nothing in them that an NPU could run."""
 
 import struct
+import sys
 from functools import partial
-from typing import Any
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
 from ..graph import editing
-from ..graph.model import Graph
+from ..graph.model import Graph, read_graph
 from ..graph.partition import Group, partition
 from ..graph.provenance import MICROCODE_MAGIC, SIMULATED_STAMP
 from ..graph.support import simulated_neutron_takes
-from ..platforms.neutron import NeutronStack
+from ..platforms.neutron import NeutronStack, neutron_stack
+from .child import Ending
+from .converter import Converter, Job, file_hash
+
+if TYPE_CHECKING:
+    from .destination import Destination  # Slow to import, and the child process does not need it.
+
+_EXTRA_OUTPUTS = {"NeutronScratch": 1, "NeutronProfile": 0, "NeutronDebug": 0}
+
+
+def find(destination: "Destination") -> Converter:
+    facts = (destination.platform.name, destination.bsp or "", destination.neutron_sdk or "")
+
+    def run(job: Job) -> Ending:
+        return job.run([sys.executable, "-m", __name__, str(job.source), str(job.output), *facts])
+
+    return Converter(
+        title="the simulator's Neutron converter",
+        identity=("simulated", version("pytest-imxnpu"), file_hash(Path(__file__)), str(destination.stack)),
+        run=run,
+    )
 
 
 def convert(source: Graph, target: str, stack: NeutronStack) -> bytes:
-    version, microcode = stack.version or "0.0.0", stack.simulated_microcode
+    """A model with nothing for the NPU comes back as it was."""
+    microcode = stack.simulated_microcode
+    groups = partition(source, partial(simulated_neutron_takes, source))
+    if not any(group.on_npu for group in groups):
+        return source.content
     model = editing.unpack(source)
     main = model.subgraphs[0]
     custom = schema.BuiltinOperator.CUSTOM
@@ -25,15 +52,16 @@ def convert(source: Graph, target: str, stack: NeutronStack) -> bytes:
         schema.OperatorCodeT(deprecatedBuiltinCode=custom, builtinCode=custom, customCode="NeutronGraph")
     )
     operators = []
-    for number, group in enumerate(partition(source, partial(simulated_neutron_takes, source))):
+    for number, group in enumerate(groups):
         if group.on_npu:
             operators.append(_neutron_graph(model, source, group, number, microcode))
         else:
             operators += [main.operators[operator.index] for operator in group.operators]
     main.operators = operators
+    editing.drop_unused_tensors(model)
     model.description = (
         f"{source.description}\nConverted with eIQ neutron-converter\n"
-        f"Version: {version}+0X{microcode:08x}\nTarget: {target}\n{SIMULATED_STAMP}\n"
+        f"Version: {stack.version or '0.0.0'}+0X{microcode:08x}\nTarget: {target}\n{SIMULATED_STAMP}\n"
     )
     return editing.pack(model)
 
@@ -44,19 +72,30 @@ def _neutron_graph(model: Any, source: Graph, group: Group, number: int, microco
         "NeutronWeights": b"\0",
         "NeutronKernels": b"\0",
     }
-    activations = [index for index in group.inputs if not source.tensors[index].constant]
+    activations = [
+        index for index in group.inputs if not (source.tensors[index].constant or source.tensors[index].variable)
+    ]
     return schema.OperatorT(
         opcodeIndex=len(model.operatorCodes) - 1,
-        inputs=[*activations, *(_add_tensor(model, name, data) for name, data in constants.items())],
-        outputs=[*group.outputs, _add_tensor(model, "NeutronScratch", b"")],
+        inputs=[*activations, *(_add_tensor(model, name, len(data), data) for name, data in constants.items())],
+        outputs=[*group.outputs, *(_add_tensor(model, name, size) for name, size in _EXTRA_OUTPUTS.items())],
         customOptions=list(flexbuffers.Dumps({"subgraph": f"subgraph_{number:03}"})),
     )
 
 
-def _add_tensor(model: Any, name: str, data: bytes) -> int:
+def _add_tensor(model: Any, name: str, size: int, data: bytes = b"") -> int:
     model.buffers.append(schema.BufferT(data=np.frombuffer(data, np.uint8) if data else None))
     tensors = model.subgraphs[0].tensors
-    tensors.append(
-        schema.TensorT(shape=[len(data) or 1], type=schema.TensorType.UINT8, buffer=len(model.buffers) - 1, name=name)
-    )
+    tensors.append(schema.TensorT(shape=[size], type=schema.TensorType.UINT8, buffer=len(model.buffers) - 1, name=name))
     return len(tensors) - 1
+
+
+def _main(source: str, output: str, target: str, bsp: str, neutron_sdk: str) -> None:
+    graph = read_graph(Path(source))
+    Path(output).write_bytes(convert(graph, target, neutron_stack(bsp or None, neutron_sdk or None)))
+    taken = sum(simulated_neutron_takes(graph, operator) for operator in graph.operators)
+    print(f"{SIMULATED_STAMP}\nOperators converted: {taken} of {len(graph.operators)}")
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

@@ -1,34 +1,140 @@
-"""Arm's Vela, with the settings that NXP's fork has built in."""
+"""Vela, for the i.MX 93: the board's own where it has one, since that matches its driver; else the host's."""
 
-import subprocess
+import contextlib
+import importlib.metadata
+import os
+import re
+import shlex
+import shutil
 import sys
-import tempfile
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from ..errors import ConversionError
-from ..findings import Finding
+from ..errors import BoardError, ImxNpuError
+from ..graph.provenance import IMX93_ACCELERATOR
+from ..lab.board import Board, CommandTimedOut
+from ..lab.converter_settings import split_flag
+from ..lab.lease import Lease
+from .child import Ending, overdue, problem_of
+from .converter import Converter, Job, file_hash, identity_of, unavailable, version_text
+from .destination import Destination
 
-NXP_SETTINGS = (
-    *("--accelerator-config", "ethos-u65-256"),
+_ACCELERATOR = ("--accelerator-config", IMX93_ACCELERATOR)
+# What NXP's fork has built in. Arm's defaults are for the Ethos-U55.
+_NXP_SETTINGS = (
+    *_ACCELERATOR,
     *("--config", "Arm/vela.ini"),
     *("--system-config", "Ethos_U65_High_End"),
     *("--memory-mode", "Dedicated_Sram"),
     *("--arena-cache-size", "393216"),
 )
+_DISTRIBUTIONS = ("nxp-ethos-u-vela", "ethos-u-vela")
+_USE_THE_HOSTS = "To use the host's Vela, set `converters: {vela: {on_board: false}}` in the inventory."
 
 
-def convert(source: Path, output: Path) -> None:
-    with tempfile.TemporaryDirectory(dir=output.parent) as folder:
-        command = [sys.executable, "-m", "ethosu.vela", str(source), *NXP_SETTINGS, "--output-dir", folder]
-        result = subprocess.run(command, capture_output=True, text=True, timeout=1800)
-        for converted in Path(folder).glob("*_vela.tflite"):
-            converted.replace(output)
-            return
-    raise ConversionError(
-        Finding(
-            code="conversion-failed",
-            blame="model",
-            message=f"Vela could not convert {source.name}.",
-            evidence=tuple((result.stdout + result.stderr).splitlines()[-10:]),
-        )
+def find(destination: Destination) -> Converter:
+    settings, lease = destination.settings.vela, destination.lease
+    if settings.path:
+        return _program(settings.path, settings.flags)
+    if lease and not lease.simulated and settings.on_board and (program := lease.identity.facts["programs"]["vela"]):
+        return _boards_own(lease, program, settings.flags)
+    if versions := _installed():
+        command = (sys.executable, "-m", "ethosu.vela")
+        return _on_host(f"Vela {next(iter(versions.values()))}", command, (str(versions),), settings.flags)
+    if on_path := shutil.which("vela"):
+        return _program(Path(on_path).absolute(), settings.flags)
+    raise unavailable(
+        f"{destination.name} needs Vela, and neither it nor this host has one.",
+        "Run `pip install ethos-u-vela`. Where this Python has no wheel for it, install it under another "
+        "and set `converters: {vela: {path: ...}}` in the inventory.",
     )
+
+
+def _installed() -> dict[str, str]:
+    versions = {}
+    for name in _DISTRIBUTIONS:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[name] = importlib.metadata.version(name)
+    return versions
+
+
+def _program(path: Path, flags: Sequence[str]) -> Converter:
+    if not path.is_file():
+        raise unavailable(f"The inventory's Vela, {path}, is not a file.", "Correct converters.vela.path.")
+    version = _version_in(version_text(path).log)
+    return _on_host(f"Vela {version} at {path}", (str(path),), (version, file_hash(path)), flags)
+
+
+def _version_in(text: str) -> str:
+    found = re.findall(r"^\d+\.\d+\S*", text, re.MULTILINE)
+    return str(found[-1]) if found else "of an unknown version"
+
+
+def _on_host(title: str, command: Sequence[str], identity: Sequence[str], flags: Sequence[str]) -> Converter:
+    def run(job: Job) -> Ending:
+        ending = job.run([*command, str(job.source), *_NXP_SETTINGS, *flags, "--output-dir", str(job.source.parent)])
+        with contextlib.suppress(FileNotFoundError):
+            job.source.with_name(_output_name(job)).replace(job.output)
+        return ending
+
+    return Converter(title=title, identity=("vela", *identity, *_NXP_SETTINGS, *identity_of(flags)), run=run)
+
+
+def _output_name(job: Job) -> str:
+    return f"{job.source.stem}_vela.tflite"
+
+
+def _boards_own(lease: Lease, program: str, flags: Sequence[str]) -> Converter:
+    if "vela-version" not in lease.memo:
+        try:
+            answer = Board(lease).run([program, "--version"], check=False, timeout=120)
+        except CommandTimedOut:
+            raise unavailable(f"The Vela of {lease.name} hung when asked its version.", _USE_THE_HOSTS) from None
+        if answer.returncode:
+            evidence = (answer.stdout + answer.stderr).splitlines()[-5:]
+            raise unavailable(f"The Vela of {lease.name}, {program}, does not start.", _USE_THE_HOSTS, evidence)
+        lease.memo["vela-version"] = _version_in(answer.stdout)
+    version = lease.memo["vela-version"]
+    return Converter(
+        title=f"Vela {version} on {lease.name}",
+        # NXP patches Vela without changing its number, so the BSP is part of what it is.
+        identity=("vela on a board", version, lease.bsp or lease.name, *_ACCELERATOR, *identity_of(flags)),
+        run=partial(_run_on_board, Board(lease), program, flags),
+        next_step=f"Read its log. {_USE_THE_HOSTS}",
+    )
+
+
+def _run_on_board(board: Board, program: str, flags: Sequence[str], job: Job) -> Ending:
+    log, folder = "", None
+    try:
+        folder = board.run(["mktemp", "-d"]).stdout.strip()
+        board.put(job.source, folder)
+        # The fork's other defaults are right, and older forks lack the names that would repeat them.
+        command = [program, job.source.name, *_ACCELERATOR, *(_sent(board, folder, flag) for flag in flags)]
+        script = f"cd {shlex.quote(folder)} && exec {shlex.join([*command, '--output-dir', '.'])} 2>&1"
+        result = board.run(script, check=False, timeout=job.timeout)
+        log = result.stdout + result.stderr
+        if not result.returncode:
+            board.get(f"{folder}/{_output_name(job)}", job.output)
+        return Ending(log, problem_of(result.returncode))
+    except CommandTimedOut as error:
+        return Ending(str(error.stdout or ""), overdue(error.timeout), timed_out=True)
+    except BoardError:
+        folder = None
+        raise
+    except ImxNpuError as error:
+        return Ending(f"{log}\n{error}", "left no file to fetch" if log else "could not be given the model")
+    finally:
+        if folder:
+            with contextlib.suppress(ImxNpuError):
+                board.run(["rm", "-rf", folder], check=False)
+
+
+def _sent(board: Board, folder: str, word: str) -> str:
+    """A flag that names a file of the host, such as a configuration, names the board's copy of it."""
+    flag, value = split_flag(word)
+    if not (os.path.isabs(value) and os.path.isfile(value)):
+        return word
+    board.put(value, folder)
+    return f"{flag}{folder}/{os.path.basename(value)}"

@@ -1,5 +1,6 @@
 """Match a converted model's inputs and outputs to its source's."""
 
+import math
 from collections.abc import Sequence
 
 from ..errors import ConversionError
@@ -20,21 +21,46 @@ def edge_order(source: Graph, converted: Graph) -> tuple[list[int], list[int]]:
                 blame="config",
                 message=f"{converted.path.name} does not have the inputs and outputs of {source.path.name}.",
                 evidence=tuple(
-                    f"{graph.path.name}: {', '.join(map(str, graph.inputs))} -> {', '.join(map(str, graph.outputs))}"
-                    for graph in (source, converted)
+                    f"{role}: {', '.join(map(described, graph.inputs))} -> {', '.join(map(described, graph.outputs))}"
+                    for role, graph in (("source", source), ("converted", converted))
                 ),
+                cause="It was made from another model or another quantization of it, or a flag changed its types.",
                 next_step="Convert this very source model, with no flag that changes its input or output types.",
             )
         )
     return inputs, outputs
 
 
+def described(tensor: Tensor) -> str:
+    return f"{tensor} (scale {tensor.scale:.6g}, zero point {tensor.zero_point})" if _quantized(tensor) else str(tensor)
+
+
 def _positions(wanted: Sequence[Tensor], offered: Sequence[Tensor]) -> list[int] | None:
-    names = [tensor.name for tensor in offered]
-    by_name = len(set(names)) == len(names) and sorted(names) == sorted(tensor.name for tensor in wanted)
-    positions = [names.index(tensor.name) for tensor in wanted] if by_name else list(range(len(offered)))
-    fits = len(wanted) == len(offered) and all(
-        (tensor.type, tensor.shape) == (offered[position].type, offered[position].shape)
-        for tensor, position in zip(wanted, positions, strict=True)
-    )
-    return positions if fits else None
+    """By name; else, for a converter that renames them, by the signature's name; else the first that fits."""
+    if len(wanted) != len(offered):
+        return None
+    for attribute in ("name", "alias"):
+        ours, theirs = ([getattr(tensor, attribute) for tensor in side] for side in (wanted, offered))
+        if all(ours) and len(set(ours)) == len(ours) and set(ours) == set(theirs):
+            positions = [theirs.index(name) for name in ours]
+            return positions if all(map(_alike, wanted, (offered[at] for at in positions))) else None
+    free, positions = list(range(len(offered))), []
+    for tensor in wanted:
+        position = next((at for at in free if _alike(tensor, offered[at])), None)
+        if position is None:
+            return None
+        free.remove(position)
+        positions.append(position)
+    return positions
+
+
+def _alike(one: Tensor, other: Tensor) -> bool:
+    if (one.type, one.shape) != (other.type, other.shape):
+        return False
+    if not (_quantized(one) and _quantized(other)):
+        return True
+    return one.zero_point == other.zero_point and math.isclose(one.scale or 0, other.scale or 0, rel_tol=1e-5)
+
+
+def _quantized(tensor: Tensor) -> bool:
+    return bool(tensor.scale) and "int" in tensor.type

@@ -4,6 +4,7 @@ from typing import Any
 
 from .flatbuffer import read_model, write_model
 from .model import Graph
+from .signatures import drop_unused
 
 
 def unpack(graph: Graph) -> Any:
@@ -13,3 +14,22 @@ def unpack(graph: Graph) -> Any:
 
 def pack(model: Any) -> bytes:
     return write_model(model)
+
+
+def drop_unused_tensors(model: Any) -> None:
+    """Remove from the first subgraph what no operator, input or output refers to, and number the rest again."""
+    main = model.subgraphs[0]
+    lists = [(main, "inputs"), (main, "outputs")]
+    lists += [(operator, name) for operator in main.operators for name in ("inputs", "outputs", "intermediates")]
+    lists = [(owner, name) for owner, name in lists if getattr(owner, name) is not None]
+    signatures = [signature for signature in model.signatureDefs or () if signature.subgraphIndex == 0]
+    entries = [entry for own in signatures for entry in (*(own.inputs or ()), *(own.outputs or ()))]
+    used = {int(index) for owner, name in lists for index in getattr(owner, name)}
+    used |= {entry.tensorIndex for entry in entries}
+    numbers = {old: new for new, old in enumerate(old for old in range(len(main.tensors)) if old in used)}
+    main.tensors = [main.tensors[old] for old in numbers]
+    for owner, name in lists:
+        setattr(owner, name, [numbers.get(int(index), -1) for index in getattr(owner, name)])
+    for entry in entries:
+        entry.tensorIndex = numbers[entry.tensorIndex]
+    drop_unused(model)

@@ -157,7 +157,9 @@ def _graph(model: Any, content: bytes, path: Path) -> Graph:
         raise _Damage("it has no subgraph")
     signatures = model.signatureDefs or []
     for signature in signatures:
-        _item(model.subgraphs, signature.subgraphIndex, "subgraph")
+        raw: Any = _item(model.subgraphs, signature.subgraphIndex, "subgraph")
+        for entry in (*(signature.inputs or ()), *(signature.outputs or ())):
+            _item(raw.tensors, entry.tensorIndex, "tensor")
     own = next((signature for signature in signatures if signature.subgraphIndex == 0), None)
     entries = (*(own.inputs or ()), *(own.outputs or ())) if own else ()
     aliases = {entry.tensorIndex: _text(entry.name) for entry in entries}

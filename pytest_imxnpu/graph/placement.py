@@ -1,6 +1,6 @@
 """How much of a model runs on the NPU."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from .model import Graph, Operator
@@ -46,3 +46,33 @@ def placement_of(source: Graph, loaded: Graph, delegated: set[int], partitions: 
     total = macs(source, source.operators)
     cpu_share = macs(loaded, on_cpu) / total if total else len(on_cpu) / max(1, len(source.operators))
     return Placement(max(0.0, 1 - cpu_share), partitions, tuple(operator.type for operator in on_cpu))
+
+
+@dataclass(frozen=True)
+class CpuWork:
+    """Operators of one type that stay on the CPU for one reason. `share` is of the source model's MACs."""
+
+    type: str
+    count: int
+    macs: int
+    share: float | None
+    reason: str | None
+
+    def __str__(self) -> str:
+        work = f", {self.macs:,} MACs" if self.macs else ""
+        if self.macs and self.share is not None:
+            work = f", {self.share:.1%} of the MACs" if self.share >= 0.001 else ", under 0.1% of the MACs"
+        return f"{self.count} x {self.type}{work}" + (f" ({self.reason})" if self.reason else "")
+
+
+def cpu_work(source: Graph | None, loaded: Graph, delegated: set[int], reasons: Mapping[int, str]) -> list[CpuWork]:
+    """What stays on the CPU, the heaviest first."""
+    total = macs(source, source.operators) if source else 0
+    groups: dict[tuple[str, str | None], list[Operator]] = {}
+    for operator in left_on_cpu(loaded, delegated):
+        groups.setdefault((operator.type, reasons.get(operator.index)), []).append(operator)
+    rows = []
+    for (kind, reason), operators in groups.items():
+        work = macs(loaded, operators)
+        rows.append(CpuWork(kind, len(operators), work, min(1.0, work / total) if total else None, reason))
+    return sorted(rows, key=lambda row: (-row.macs, -row.count))

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from ..platforms.neutron import NEUTRON_STACKS, NeutronStack, stack_of_microcode
 from ..platforms.socs import ETHOS_U, NEUTRON, NPU_OPERATORS, PLATFORMS, Npu, Platform
 from .model import Graph, Operator, Subgraph
 
@@ -25,6 +26,18 @@ class Provenance:
 
     def fits(self, platform: Platform) -> bool:
         return self.npu is platform.npu and self.target in (None, target_of(platform))
+
+    def conflicts_with(self, stack: NeutronStack) -> bool:
+        """Whether the file is known to come from another Neutron build. What cannot be told is no conflict."""
+        if self.microcode is not None and (self.simulated or stack.microcode):
+            return self.microcode != stack.simulated_microcode
+        if self.version and stack.version:
+            return self.version != stack.version
+        maker = stack_of_microcode(self.microcode) if self.microcode else None
+        if maker is None or not (stack.version or stack.bsp in NEUTRON_STACKS):
+            return False
+        # An SDK that no listed BSP ships may well be that of a BSP whose converter is unpublished.
+        return maker.bsp is not None or not stack.hint
 
     @property
     def platforms(self) -> list[str]:

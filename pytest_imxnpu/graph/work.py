@@ -3,18 +3,28 @@
 import math
 from collections.abc import Iterable
 
-from .model import Graph, Operator
+from .model import Graph, Operator, Subgraph
 
 _RECURRENT = ("LSTM", "RNN", "SVDF")
 
 
 def macs(graph: Graph, operators: Iterable[Operator]) -> int:
-    """Multiply-accumulates for one inference. Operators without weights count as none."""
-    return sum(_macs(graph, operator) for operator in operators)
+    """Multiply-accumulates for one inference. Operators without weights count as none.
+
+    A loop or a branch counts its subgraphs once, since the file does not say how often they run.
+    """
+    total, seen = 0, {0}
+    pending: list[tuple[Subgraph, Operator]] = [(graph, operator) for operator in operators]
+    for subgraph, operator in pending:  # Grows as calls are found.
+        total += abs(_macs(subgraph, operator))
+        for index in sorted(set(operator.calls) - seen):
+            seen.add(index)
+            pending += [(graph.subgraphs[index], inner) for inner in graph.subgraphs[index].operators]
+    return total
 
 
-def _macs(graph: Graph, operator: Operator) -> int:
-    inputs = [graph.tensors[index].shape for index in operator.inputs if index >= 0]
+def _macs(graph: Subgraph, operator: Operator) -> int:
+    inputs = [tensor.shape for tensor in graph.tensors_at(operator.inputs)]
     if len(inputs) < 2 or not operator.outputs or not inputs[1]:
         return 0
     produced = math.prod(graph.tensors[operator.outputs[0]].shape)

@@ -1,0 +1,139 @@
+"""`imxnpu convert`: fill the cache, or write a converted file, with no board attached."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..convert.conversion import Conversion, convert
+from ..convert.destination import Destination, destination_named
+from ..convert.fitness import require_unconverted
+from ..errors import ConfigError, ImxNpuError
+from ..findings import Finding, errors_in, printable
+from ..graph.model import Graph, read_graph
+from ..report.record import plain
+from ..report.table import percent
+from .boards import add_inventory_option, inventory_of, progress
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("models", nargs="+", type=Path, metavar="MODEL", help="an unconverted .tflite file")
+    add_destination_options(parser, required=True)
+    parser.add_argument(
+        "-o", "--output", metavar="PATH", help="also write the result to this file, or into this folder"
+    )
+    parser.add_argument("--again", action="store_true", help="convert even if the cache has the result")
+    parser.add_argument("--json", action="store_true", help="print the results as JSON")
+
+
+def add_destination_options(parser: argparse.ArgumentParser, *, required: bool) -> None:
+    parser.add_argument(
+        "--for",
+        dest="destinations",
+        action="append",
+        required=required,
+        metavar="PLATFORM",
+        help="imx93, imx95@6.12.34, sim:imx95@6.12.34 or a board of the inventory; repeatable, or comma-separated",
+    )
+    parser.add_argument("--neutron-sdk", metavar="VERSION", help="the board's Neutron SDK, where it is not the BSP's")
+    parser.add_argument("--signature", metavar="NAME", help="one of the model's signatures")
+    add_inventory_option(parser)
+
+
+def destinations_of(arguments: argparse.Namespace) -> list[Destination]:
+    names = dict.fromkeys(name.strip() for value in arguments.destinations or () for name in value.split(","))
+    if arguments.neutron_sdk and not names:
+        raise ConfigError("--neutron-sdk needs --for.")
+    inventory = inventory_of(arguments) if names else None
+    return [destination_named(name, inventory, arguments.neutron_sdk) for name in names]
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """A failure does not stop the conversions after it."""
+    destinations = destinations_of(arguments)
+    pairs = [(model, destination) for model in dict.fromkeys(arguments.models) for destination in destinations]
+    outputs = _outputs(arguments.output, pairs)
+    results, status = [], 0
+    for (model, destination), output in zip(pairs, outputs, strict=True):
+        result: dict[str, Any] = {"model": str(model), "for": destination.name, "ok": False}
+        try:
+            source = read_graph(model, arguments.signature)
+            require_unconverted(source, None)
+            conversion = convert(source, destination, progress, again=arguments.again)
+            findings = _judged(conversion)
+            if output and not errors_in(findings):
+                _write(output, conversion.graph.content)
+            result |= _facts(source, conversion, None if errors_in(findings) else output)
+            result |= {"ok": not errors_in(findings), "findings": findings}
+            if not arguments.json:
+                print(printable(_summary(model, destination, result)), *findings, sep="\n")
+        except ImxNpuError as error:
+            result |= {"error": str(error), "findings": error.findings}
+            status = 2 if isinstance(error, ConfigError) else status
+            print(f"imxnpu: {printable(str(error))}", file=sys.stderr)
+        results.append(result)
+    if arguments.json:
+        print(json.dumps({"conversions": plain(results)}, indent=2))
+    return status or int(not all(result["ok"] for result in results))
+
+
+def _judged(conversion: Conversion) -> list[Finding]:
+    """No run follows that could confirm it, so a file with nothing for the NPU fails here."""
+    return [replace(f, severity="error") if f.code == "not-delegated" else f for f in conversion.findings]
+
+
+def _facts(source: Graph, conversion: Conversion, output: Path | None) -> dict[str, Any]:
+    entry, placement = conversion.entry, conversion.placement(source)
+    file = output or (entry and entry.file)
+    return {
+        "converter": conversion.converter,
+        "simulated": conversion.simulated,
+        "cached": conversion.cached,
+        "file": file and str(file),
+        "log": str(entry.log_file) if entry and entry.log_file else None,
+        "npu_fraction": placement and placement.fraction,
+    }
+
+
+def _summary(model: Path, destination: Destination, facts: dict[str, Any]) -> str:
+    how = "needs no conversion: the delegate compiles it as it loads"
+    if facts["converter"]:
+        how = f"{'cached, from' if facts['cached'] else 'converted with'} {facts['converter']}"
+        how += "" if facts["npu_fraction"] is None else f"; {percent(facts['npu_fraction'])} on the NPU"
+    lines = [f"{model} for {destination.name}: {how}"]
+    lines += [f"  {name}: {facts[name]}" for name in ("file", "log") if facts[name]]
+    lines += ["  SIMULATED: no NPU can run this file, and a real board refuses it."] * facts["simulated"]
+    lines += ["  It was not kept: the cache folder cannot be written."] * bool(facts["converter"] and not facts["log"])
+    return "\n".join(lines)
+
+
+def _outputs(given: str | None, pairs: list[tuple[Path, Destination]]) -> list[Path | None]:
+    if given is None:
+        return [None] * len(pairs)
+    outputs = [Path(given)]
+    if os.path.isdir(given) or given.endswith(("/", os.sep)):
+        names = ["".join(c if c.isalnum() or c == "." else "-" for c in place.name) for _, place in pairs]
+        outputs = [Path(given, f"{model.stem}.{name}.tflite") for (model, _), name in zip(pairs, names, strict=True)]
+    if len(set(outputs)) < len(pairs):
+        raise ConfigError(f"--output {given}: several results need a folder, such as out/, and distinct names.")
+    for output in filter(os.path.exists, outputs):
+        if any(os.path.exists(model) and output.samefile(model) for model, _ in pairs):
+            raise ConfigError(f"--output {output} would overwrite a source model.")
+    return list(outputs)
+
+
+def _write(output: Path, content: bytes) -> None:
+    """A failure leaves an existing file as it was."""
+    try:
+        if output.exists() and not output.is_file():
+            raise ConfigError(f"--output {output} is not a file.")
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=output.resolve().parent) as folder:
+            Path(folder, "partial").write_bytes(content)
+            Path(folder, "partial").replace(output.resolve())
+    except OSError as error:
+        raise ConfigError(f"{output}: cannot write the file: {error.strerror}.") from None

@@ -1,0 +1,180 @@
+"""`imxnpu inspect`: what a model is, and what of it would run on an NPU. It needs no board."""
+
+import argparse
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..convert.choice import choose
+from ..convert.conversion import Conversion, convert
+from ..convert.destination import Destination
+from ..convert.fitness import read_converted, require_fit, require_unconverted
+from ..errors import ConversionError
+from ..findings import Finding, errors_in, printable
+from ..graph.concerns import concerns
+from ..graph.edges import described, edge_order
+from ..graph.model import Graph, Tensor, read_graph
+from ..graph.placement import CpuWork, cpu_work, placement_of
+from ..graph.prediction import expected_on_npu
+from ..graph.provenance import provenance_of
+from ..graph.reasons import cpu_reasons
+from ..graph.work import macs
+from ..platforms.socs import NEUTRON, VX, Npu
+from ..report.record import plain
+from ..report.table import percent
+from .boards import progress
+from .convert import add_destination_options, destinations_of
+
+Facts = dict[str, Any]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a .tflite file, converted or not")
+    parser.add_argument("--converted", type=Path, metavar="FILE", help="your own conversion of MODEL")
+    add_destination_options(parser, required=False)
+    parser.add_argument("--json", action="store_true", help="print the facts as JSON")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    graph = read_graph(arguments.model, arguments.signature)
+    destinations = destinations_of(arguments)
+    source, converted = (None, graph) if provenance_of(graph) else (graph, None)
+    if arguments.converted:
+        require_unconverted(graph, None)
+        converted = read_converted(arguments.converted, graph, arguments.signature)
+    for_vx = any(destination.platform.npu is VX for destination in destinations) or not destinations
+    findings = concerns(graph, for_vx=for_vx and converted is None)
+    placements: list[Facts] = []
+    places: list[Destination | None] = [*destinations] or [None]
+    for destination in places:
+        try:
+            placements += _place(source, converted, destination, findings)
+        except ConversionError as error:
+            findings += error.findings
+    facts = {**_facts(graph, converted), "placements": placements, "findings": list(dict.fromkeys(findings))}
+    print(json.dumps(plain(facts), indent=2) if arguments.json else printable("\n".join(_lines(facts, graph))))
+    return 1 if errors_in(findings) else 0
+
+
+def _place(
+    source: Graph | None, converted: Graph | None, destination: Destination | None, findings: list[Finding]
+) -> list[Facts]:
+    """The placement, if there is one to give. What is found on the way joins `findings`."""
+    if destination is None:
+        provenance = converted and provenance_of(converted)
+        if source and converted:
+            edge_order(source, converted)
+        if not (converted and provenance):
+            return []
+        reasons = cpu_reasons(converted, provenance.npu)
+        return [
+            _placement(
+                provenance.target or provenance.npu.title, "the file", source, converted, provenance.npu, reasons
+            )
+        ]
+    npu = destination.platform.npu
+    if converted:
+        require_fit(source or converted, converted, destination)
+        conversion = Conversion(graph=converted, destination=destination)
+    else:
+        assert source
+        conversion = convert(source, _with_a_converter(destination, findings), progress)
+    findings += conversion.findings
+    basis = conversion.converter or "the file"
+    if conversion.simulated or (npu is NEUTRON and conversion.online):
+        basis = "an ESTIMATE, from the simulator's guess at Neutron's operators"
+    elif npu is VX:
+        basis = "the VX delegate's list of operators"
+    return [_placement(destination.name, basis, source, conversion.graph, npu, conversion.reasons, conversion.online)]
+
+
+def _with_a_converter(destination: Destination, findings: list[Finding]) -> Destination:
+    """Without NXP's converter there can still be an estimate, which says that it is one."""
+    try:
+        choose(destination)
+    except ConversionError as error:
+        if destination.platform.npu is not NEUTRON:
+            raise
+        findings += [replace(finding, severity="warning") for finding in error.findings]
+        return replace(destination, simulated=True)
+    return destination
+
+
+def _placement(
+    name: str, basis: str, source: Graph | None, loaded: Graph, npu: Npu, reasons: dict[int, str], online: bool = False
+) -> Facts:
+    delegated, partitions = expected_on_npu(loaded, npu, online=online)
+    return {
+        "for": name,
+        "basis": basis,
+        "npu_fraction": placement_of(source, loaded, delegated, partitions).fraction if source else None,
+        "partitions": partitions,
+        "cpu": cpu_work(source, loaded, delegated, reasons),
+    }
+
+
+def _facts(graph: Graph, converted: Graph | None) -> Facts:
+    provenance = converted and provenance_of(converted)
+    return {
+        "model": str(graph.path),
+        "bytes": len(graph.content),
+        "sha256": graph.sha256,
+        "signatures": graph.signatures,
+        "inputs": [_tensor(tensor) for tensor in graph.inputs],
+        "outputs": [_tensor(tensor) for tensor in graph.outputs],
+        "operators": dict(Counter(operator.type for operator in graph.operators).most_common()),
+        "macs": None if graph is converted else macs(graph, graph.operators),
+        "provenance": provenance
+        and {
+            "npu": provenance.npu.name,
+            "converter": provenance.converter,
+            "version": provenance.version,
+            "target": provenance.target,
+            "microcode": None if provenance.microcode is None else f"0x{provenance.microcode:08x}",
+            "simulated": provenance.simulated,
+            "platforms": provenance.platforms,
+            "summary": str(provenance),
+        },
+    }
+
+
+def _tensor(tensor: Tensor) -> Facts:
+    quantization = {"scale": tensor.scale, "zero_point": tensor.zero_point if tensor.scale else None}
+    shape = {"shape": tensor.shape, "dynamic_axes": tensor.dynamic_axes}
+    return {"name": tensor.name, "signature_name": tensor.alias, "type": tensor.type, **shape, **quantization}
+
+
+def _lines(facts: Facts, graph: Graph) -> Iterator[str]:
+    work = f", {facts['macs']:,} MACs" if facts["macs"] else ""
+    yield f"{facts['model']}: {facts['bytes']:,} bytes, {len(graph.operators)} operators{work}"
+    if len(graph.signatures) > 1:
+        yield f"signatures  {', '.join(graph.signatures)} (shown: {graph.signature}; choose with --signature)"
+    for side, tensors in (("input", graph.inputs), ("output", graph.outputs)):
+        for tensor in tensors:
+            alias = f" ({tensor.alias})" if tensor.alias not in (None, tensor.name) else ""
+            yield f"{side:<12}{tensor.name}{alias}: {described(tensor)}"
+    yield f"operators   {', '.join(f'{count} x {kind}' for kind, count in facts['operators'].items())}"
+    if provenance := facts["provenance"]:
+        yield f"converted   by {provenance['summary']}"
+        yield f"fits        {', '.join(provenance['platforms']) or 'none of the supported platforms'}"
+    else:
+        yield "converted   no" + ("" if facts["placements"] else "; --for PLATFORM shows what an NPU would take")
+    for placement in facts["placements"]:
+        yield from _placement_lines(placement)
+    for finding in facts["findings"]:
+        yield f"\n{finding}"
+
+
+def _placement_lines(placement: Facts) -> Iterator[str]:
+    fraction, partitions = placement["npu_fraction"], placement["partitions"]
+    split = f"{partitions} NPU partition{'s' * (partitions != 1)}"
+    yield f"\nOn {placement['for']}, according to {placement['basis']}:"
+    if fraction is None:
+        yield f"  {split}. For its share of the work, run `imxnpu inspect SOURCE --converted FILE`."
+    else:
+        yield f"  {percent(fraction)} of the work is on the NPU, in {split}"
+    rows: list[CpuWork] = placement["cpu"]
+    yield from (f"  on the CPU: {row}" for row in rows)

@@ -1,0 +1,107 @@
+"""`imxnpu profile --toolkit`: profile a model through the eIQ AI Toolkit's service."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..convert.destination import destination_named
+from ..convert.fitness import require_target
+from ..convert.toolkit import Json, Toolkit, conversion_pass
+from ..errors import ConfigError, ImxNpuError
+from ..findings import Finding, printable
+from ..graph.model import Graph, read_graph
+from ..graph.provenance import provenance_of
+from ..report.record import plain
+from .boards import inventory_of
+
+if TYPE_CHECKING:
+    import httpx
+
+_WHICH_FILE = Finding(
+    code="inconclusive",
+    severity="warning",
+    blame="stack",
+    message="The Toolkit may have profiled the unconverted model, which recent Neutron delegates leave to the CPU.",
+    cause="NXP's guide profiles the uploaded model, and publishes no route that selects or fetches the converted one.",
+    next_step="Compare it with --delegate cpu, or pass a file from `imxnpu convert --output` as MODEL.",
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("through the eIQ AI Toolkit")
+    group.add_argument("--toolkit", metavar="URL", help="the Toolkit's service, such as http://localhost:8000")
+    group.add_argument("--device", metavar="URL", help="the board's address, as the Toolkit reaches it")
+    group.add_argument("--for", dest="destination", metavar="PLATFORM", help="the board's kind, such as imx95@6.12.34")
+    group.add_argument(
+        "--toolkit-timeout", type=float, default=900, metavar="SECONDS", help="for the whole flow; default: 900"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    delegate, device = arguments.delegate or "npu", arguments.device
+    if delegate not in ("cpu", "npu"):
+        raise ConfigError(f"The Toolkit profiles on cpu or npu, not on {delegate}.")
+    if not device:
+        raise ConfigError("--toolkit needs --device URL: the board's address, as the Toolkit reaches it.")
+    if not 0 < arguments.toolkit_timeout < 1e6:
+        raise ConfigError(f"--toolkit-timeout must be a positive number of seconds, not {arguments.toolkit_timeout}.")
+    graph = read_graph(Path(arguments.model))
+    conversion = _conversion(graph, delegate, arguments)
+    name, profiling, failure = graph.path.name, None, None
+    with _client(arguments.toolkit) as client:
+        toolkit = Toolkit(client, arguments.toolkit_timeout, _tell)
+        try:
+            toolkit.register(device, arguments.destination or device)
+            model = toolkit.upload(name, graph.content)
+            if conversion:
+                toolkit.convert(model, conversion)
+            profiling = toolkit.profile(model, device, delegate, f"{name} on {delegate}")
+        except ImxNpuError as error:
+            failure = error
+    unsure = conversion and conversion["type"] == "NeutronConversion"
+    findings = failure.findings if failure else (_WHICH_FILE,) if unsure else ()
+    if arguments.json:
+        facts = {"model": name, "delegate": delegate, "profiling": profiling, "replies": toolkit.replies}
+        print(json.dumps({**facts, "findings": plain(findings)}, indent=2))
+    elif not failure:
+        print(printable(f"{name} on {delegate}, as the Toolkit reports it:"), json.dumps(profiling, indent=2), sep="\n")
+        print(*findings, sep="\n", end="\n" if findings else "")
+    if failure:
+        raise failure
+    return 0
+
+
+def _conversion(graph: Graph, delegate: str, arguments: argparse.Namespace) -> Json | None:
+    converted = provenance_of(graph) is not None
+    destination = arguments.destination and destination_named(arguments.destination, inventory_of(arguments))
+    if destination and destination.simulated:
+        raise ConfigError(f"The Toolkit profiles on real boards, and {destination.name} is simulated.")
+    if delegate == "cpu":
+        if converted:
+            raise ConfigError(f"{graph.path} is converted for an NPU, so the CPU cannot run it.")
+        return None
+    if not destination:
+        raise ConfigError("Profiling on the NPU needs the board's kind and BSP, as in --for imx95@6.12.34.")
+    require_target(graph, destination)
+    return None if converted else conversion_pass(destination)
+
+
+def _client(url: str) -> "httpx.Client":
+    try:
+        import httpx
+    except ImportError:
+        raise ConfigError("--toolkit needs httpx: run `pip install 'pytest-imxnpu[toolkit]'`.") from None
+    try:
+        address = httpx.URL(url)
+    except httpx.InvalidURL:
+        address = httpx.URL()
+    if address.scheme not in ("http", "https") or not address.host or (address.port or 0) > 65535:
+        raise ConfigError("--toolkit takes a URL such as http://localhost:8000.")
+    # A proxy from the environment would look for a local service on its own host.
+    return httpx.Client(base_url=address, trust_env=address.host not in ("localhost", "127.0.0.1", "::1"))
+
+
+def _tell(text: str) -> None:
+    print(f"imxnpu: {printable(text)}", file=sys.stderr, flush=True)

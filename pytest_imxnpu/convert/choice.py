@@ -1,0 +1,50 @@
+"""Which converter a destination gets."""
+
+from dataclasses import dataclass
+
+from ..errors import ImxNpuError
+from ..findings import Finding
+from ..lab.lease import Lease
+from ..platforms.socs import ETHOS_U, NEUTRON
+from . import neutron, own_command, simulated_neutron, vela
+from .converter import Converter
+from .destination import Destination, destination_of
+
+
+def choose(destination: Destination) -> Converter | None:
+    """None where the delegate takes the plain model. Raises `ConversionError` when the right one is missing."""
+    if own := own_command.find(destination):
+        return own
+    if destination.platform.npu is ETHOS_U:
+        return vela.find(destination)
+    if destination.platform.npu is not NEUTRON:
+        return None
+    if found := neutron.find(destination):
+        return found
+    if destination.stack.online:
+        return None
+    if destination.simulated:
+        return simulated_neutron.find(destination)
+    raise neutron.missing(destination)
+
+
+@dataclass(frozen=True)
+class ConverterStatus:
+    """`found` is None, and `findings` says what to do, when the board cannot have its models converted."""
+
+    needed: str
+    found: str | None
+    findings: tuple[Finding, ...] = ()
+
+
+def converter_status(lease: Lease) -> ConverterStatus:
+    destination = destination_of(lease)
+    npu = destination.platform.npu
+    needed = neutron.needed(destination) if npu is NEUTRON else "Vela" if npu is ETHOS_U else "none"
+    try:
+        converter = choose(destination)
+    except ImxNpuError as error:
+        return ConverterStatus(needed, None, error.findings)
+    if converter is None:
+        return ConverterStatus("none", "the delegate converts a model as it loads it")
+    return ConverterStatus(needed, converter.title)
