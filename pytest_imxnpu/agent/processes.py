@@ -73,6 +73,26 @@ class Command(Child):
         return {"returncode": returncode, "stdout": out.take(), "stderr": err.take()}
 
 
+class Background(Child):
+    """A command that runs until it is stopped."""
+
+    def __init__(self, command: str | Sequence[str], env: dict[str, str]) -> None:
+        super().__init__(command, subprocess.DEVNULL, shell=isinstance(command, str), env=env)
+        self._captures = [Capture(pipe, LOG_LIMIT) for pipe in (self.stdout, self.stderr)]
+
+    def stop(self) -> Header:
+        """`returncode` is None if it, or something that it started, was still running."""
+        returncode = self.process.poll()
+        if self.group_lives():
+            returncode = None
+            with contextlib.suppress(OSError, AttributeError):
+                os.killpg(self.process.pid, signal.SIGTERM)  # A camera or a display is released in good order.
+            self.wait(2)
+            self.kill()
+        printed = [capture.take() for capture in self._captures if capture.wait(1)]
+        return {"returncode": returncode, "output": "".join(printed)}
+
+
 class Worker(Child):
     def __init__(self, start_line: bytes, env: dict[str, str]) -> None:
         super().__init__([sys.executable, *PYTHON_ARGUMENTS], subprocess.PIPE, env=env)

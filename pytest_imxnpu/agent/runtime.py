@@ -12,8 +12,16 @@ from .wire import Header
 _RESOLVERS = {"optimized": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "reference": "BUILTIN_REF"}
 
 
+def kernel_options(api: Any, kernels: str) -> dict[str, Any]:
+    """The arguments of `api.Interpreter` that choose these kernels."""
+    if kernels not in _RESOLVERS:
+        return {}
+    return {"experimental_op_resolver_type": api.OpResolverType[_RESOLVERS[kernels]]}
+
+
 class Runtime:
     clock_ns = staticmethod(time.perf_counter_ns)
+    sleep = staticmethod(time.sleep)
     gather = staticmethod(probe.gather)
     read_files = staticmethod(probe.read_files)
 
@@ -26,12 +34,9 @@ class Runtime:
         return self._api.load_delegate(library, options)
 
     def interpreter(self, request: Header, delegate: Any) -> Any:
-        options = {}
-        if request["kernels"] in _RESOLVERS:
-            options["experimental_op_resolver_type"] = self._api.OpResolverType[_RESOLVERS[request["kernels"]]]
         return self._api.Interpreter(
             model_path=request["path"],
             experimental_delegates=[delegate] if delegate else None,
             num_threads=request["threads"],
-            **options,
+            **kernel_options(self._api, request["kernels"]),
         )

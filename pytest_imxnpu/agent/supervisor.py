@@ -6,6 +6,7 @@ Models run in workers, because a delegate holds the GIL while it compiles, and m
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
 import shutil
 import signal
@@ -16,9 +17,10 @@ from pathlib import Path
 
 from .bootstrap import start_line
 from .files import ModelCache, Upload
+from .governor import PinnedGovernor
 from .lock import BoardLock
 from .probe import KernelLog, board_root
-from .processes import Command, Worker
+from .processes import Background, Command, Worker
 from .wire import Frame, Header, Wire, WireClosed, descriptor_io
 
 HOST_SILENCE_SECONDS = 20
@@ -31,6 +33,8 @@ class Supervisor:
         self._worker_line = start_line(sources, "worker")
         self._workers: dict[int, Worker] = {}
         self._commands: list[Command] = []
+        self._background: list[Background] = []
+        self._governors: list[PinnedGovernor] = []
         self._upload: Upload | None = None
         self._scratch: str | None = None
         self._cache: ModelCache | None = None
@@ -79,6 +83,29 @@ class Supervisor:
             file.seek(request["offset"])
             return Frame({}, file.read(request["size"]))
 
+    def do_remove(self, request: Header, _: bytes) -> Frame:
+        Path(request["path"]).unlink(missing_ok=True)
+        return Frame({})
+
+    def do_pin_governor(self, request: Header, _: bytes) -> Frame:
+        files = sorted(glob.glob(glob.escape(board_root(self._env)) + request["pattern"]))
+        self._governors.append(PinnedGovernor([Path(file) for file in files], request["governor"]))
+        return Frame({})
+
+    def do_restore_governor(self, request: Header, _: bytes) -> Frame:
+        self._governors.pop().restore()
+        return Frame({})
+
+    def do_start_background(self, request: Header, _: bytes) -> Frame:
+        self._background.append(Background(request["command"], self._env))
+        self._background[-1].wait(request["timeout"])
+        return Frame({})
+
+    def do_stop_background(self, request: Header, _: bytes) -> Frame:
+        result = self._background[-1].stop()
+        self._background.pop()
+        return Frame(result)
+
     def do_command(self, request: Header, _: bytes) -> Frame:
         command = Command(request["command"], self._env)
         self._commands.append(command)
@@ -117,7 +144,8 @@ class Supervisor:
                 except Exception as error:
                     reason = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
                     reply = Frame({"error": {"kind": "refused", "message": reason}})
-                wire.send(Frame({"reply": request.header["do"], **reply.header}, reply.payload))
+                if not wire.closed.is_set():  # A worker that a shutdown has killed did not crash.
+                    wire.send(Frame({"reply": request.header["do"], **reply.header}, reply.payload))
 
     def news(self) -> Header | None:
         """What a long request has printed so far. If it brings the board down, that is all the evidence."""
@@ -128,8 +156,10 @@ class Supervisor:
 
     def clean_up(self) -> None:
         self._lock.leave_queue()
-        for child in [*self._workers.values(), *self._commands]:
+        for child in [*self._workers.values(), *self._commands, *self._background]:
             child.kill()
+        for governor in reversed(self._governors):  # Before the lock passes to the next job.
+            governor.restore()
         if self._upload:
             self._upload.discard()
         if self._cache:  # A model larger than the whole cache stays only while it is in use.

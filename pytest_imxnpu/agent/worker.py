@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import os
 import signal
 import sys
-import time
 from typing import Any
 
 from .capture import END_OF_REQUEST
+from .model import Model, Stopwatch
 from .runtime import Runtime
 from .wire import HELLO, Frame, FrameReader, WireClosed, descriptor_io, encode, write_all
 
@@ -18,17 +19,23 @@ _PR_SET_PDEATHSIG = 1
 
 
 class Worker:
-    """Each `do_` method answers the request of that name."""
+    """Each `do_` method answers the request of that name. A request's `slot` says which model it means."""
 
     def __init__(self) -> None:
         self._runtime = Runtime()
-        self._delegate: Any = None
-        self._interpreter: Any = None
+        self._delegates: dict[int, Any] = {}
+        self._models: dict[int, Model] = {}
+        self._stopwatch: Stopwatch | None = None
 
     def do_simulate(self, request: Frame) -> Frame:
         simulator = importlib.import_module("pytest_imxnpu.sim.runtime")
         self._runtime = simulator.SimulatedRuntime(request.header["settings"])
         return Frame({})
+
+    def do_estimate(self, request: Frame) -> Frame:
+        """Only a simulated interpreter can answer."""
+        interpreter = self._model(request).interpreter
+        return Frame({"breakdown": interpreter.breakdown(), "idle_faults": interpreter.idle_faults()})
 
     def do_gather(self, request: Frame) -> Frame:
         return Frame({"facts": self._runtime.gather(request.header["wanted"])})
@@ -41,57 +48,62 @@ class Worker:
         return Frame({})
 
     def do_delegate(self, request: Frame) -> Frame:
-        start = self._runtime.clock_ns()
-        self._delegate = self._runtime.load_delegate(request.header["library"], request.header["options"])
+        header, start = request.header, self._runtime.clock_ns()
+        self._delegates[header["slot"]] = self._runtime.load_delegate(header["library"], header["options"])
         return Frame({"ns": self._runtime.clock_ns() - start})
 
     def do_load(self, request: Frame) -> Frame:
-        start = self._runtime.clock_ns()
-        self._interpreter = self._runtime.interpreter(request.header, self._delegate)
-        elapsed = self._runtime.clock_ns() - start
-        # Read before allocation, which adds XNNPACK's partitions: they look just like the NPU's.
-        partitions = [
-            {ends: [int(index) for index in node[ends]] for ends in ("inputs", "outputs")}
-            for node in self._interpreter._get_ops_details()
-            if node["op_name"] == "DELEGATE"
-        ]
-        return Frame({"ns": elapsed, "partitions": partitions})
+        slot, start = request.header["slot"], self._runtime.clock_ns()
+        model = self._models[slot] = Model(self._runtime, request.header, self._delegates.pop(slot, None))
+        return Frame({"ns": self._runtime.clock_ns() - start, "partitions": model.partitions()})
 
-    def do_prepare(self, _: Frame) -> Frame:
+    def do_prepare(self, request: Frame) -> Frame:
         start = self._runtime.clock_ns()
-        self._interpreter.allocate_tensors()
-        elapsed = self._runtime.clock_ns() - start
-        self._read_details()
-        return Frame({"ns": elapsed})
+        self._model(request).allocate()
+        return Frame({"ns": self._runtime.clock_ns() - start})
+
+    def do_unload(self, request: Frame) -> Frame:
+        self._stopwatch = None
+        del self._models[request.header["slot"]]
+        gc.collect()
+        return Frame({})
 
     def do_invoke(self, request: Frame) -> Frame:
-        """Invoke on one input up to `runs` times, or until `seconds` have passed."""
         from . import tensors  # Needs numpy, whose absence the probe must be able to report.
 
-        interpreter, clock = self._interpreter, self._runtime.clock_ns
-        self._set_inputs(tensors.unpack(request))
-        deadline = time.monotonic() + request.header["seconds"]
-        times: list[int] = []
-        while not times or (len(times) < request.header["runs"] and time.monotonic() < deadline):
-            if request.header["stateful"]:
-                interpreter.reset_all_variables()
-            start = clock()
-            interpreter.invoke()
-            times.append(clock() - start)
-        return tensors.pack({"times_ns": times}, [interpreter.get_tensor(out["index"]) for out in self._outputs])
+        model = self._model(request)
+        model.feed(tensors.unpack(request))
+        return tensors.pack({"times_ns": [model.invoke()]}, model.outputs())
 
-    def _set_inputs(self, arrays: list[Any]) -> None:
-        if [tuple(detail["shape"]) for detail in self._inputs] != [array.shape for array in arrays]:
-            for detail, array in zip(self._inputs, arrays):
-                self._interpreter.resize_tensor_input(detail["index"], array.shape)
-            self._interpreter.allocate_tensors()
-            self._read_details()
-        for detail, array in zip(self._inputs, arrays):
-            self._interpreter.set_tensor(detail["index"], array)
+    def do_arm(self, request: Frame) -> Frame:
+        """Take the samples for the timed runs that follow."""
+        from . import tensors
 
-    def _read_details(self) -> None:
-        self._inputs = self._interpreter.get_input_details()
-        self._outputs = self._interpreter.get_output_details()
+        arrays, count = tensors.unpack(request), request.header["samples"]
+        width = len(arrays) // count
+        samples = [arrays[number * width : (number + 1) * width] for number in range(count)]
+        self._stopwatch = Stopwatch(self._runtime, self._model(request), samples, request.header["period_ns"])
+        return Frame({})
+
+    def do_time(self, request: Frame) -> Frame:
+        header = request.header
+        times, elapsed = self._armed().time(header["runs"], header["limit_ns"], header["seconds"])
+        return Frame({"times_ns": times, "elapsed_ns": elapsed})
+
+    def do_witnesses(self, _: Frame) -> Frame:
+        from . import tensors
+
+        witnesses = self._armed().witnesses()
+        arrays = [array for _, outputs in witnesses for array in outputs]
+        return tensors.pack({"samples": [number for number, _ in witnesses]}, arrays)
+
+    def _model(self, request: Frame) -> Model:
+        return self._models[request.header["slot"]]
+
+    def _armed(self) -> Stopwatch:
+        if self._stopwatch is None:
+            raise RuntimeError("no samples were sent for timing")
+        return self._stopwatch
 
 
 def _leave_nothing_behind() -> None:

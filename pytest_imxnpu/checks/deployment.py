@@ -8,6 +8,7 @@ from ..graph.edges import edge_order
 from ..graph.placement import Placement, delegated_operators, placement_of
 from ..lab.delegate import Delegate, option_texts
 from ..lab.loaded import Array, LoadedModel, ModelFile
+from ..platforms.socs import VX
 from .context import Context
 from .preparation import Prepared
 
@@ -46,14 +47,13 @@ class Deployment:
         )
         if loaded not in self._workers_used:
             self._workers_used.append(loaded)
+            lease = self.context.lease
+            if loaded.partitions and loaded.first_ms is None and lease.platform.npu is VX and not lease.simulated:
+                self.context.progress(f"VX compiles {self.name} at its first inference, which can take minutes")
         return loaded
 
     def run(self, samples: Iterable[Sequence[Array]]) -> Iterator[list[Array]]:
-        return map(self._in_source_order, self.load().run(map(self._in_loaded_order, samples)))
-
-    def time(self, loaded: LoadedModel, sample: Sequence[Array], runs: int) -> tuple[list[float], list[Array]]:
-        times, outputs = loaded.time(self._in_loaded_order(sample), runs)
-        return times, self._in_source_order(outputs)
+        return map(self.in_source_order, self.load().run(map(self.in_loaded_order, samples)))
 
     @property
     def delegated(self) -> set[int]:
@@ -92,8 +92,8 @@ class Deployment:
         )
         return [finding, *lease.suspicions]
 
-    def _in_loaded_order(self, sample: Sequence[Array]) -> list[Array]:
+    def in_loaded_order(self, sample: Sequence[Array]) -> list[Array]:
         return [sample[self._input_positions.index(position)] for position in range(len(sample))]
 
-    def _in_source_order(self, outputs: Sequence[Array]) -> list[Array]:
+    def in_source_order(self, outputs: Sequence[Array]) -> list[Array]:
         return [outputs[position] for position in self._output_positions]

@@ -1,16 +1,18 @@
 """Is it fast enough?"""
 
+from dataclasses import replace
 from typing import Any
 
 from ..errors import ConfigError
-from ..findings import Finding
-from .check import checking, require_number
+from ..lab.surroundings import Command
+from ..report.table import percent
+from . import budgets as rules
+from .check import checking, require_count, require_number
+from .deployment import Deployment
 from .model import Model, deployment_of
 from .parity import short_parity
-from .timing import Timing, measure
-
-# Runs that show at 99% confidence that a percentile's budget holds, when none is over it.
-_RUNS = {"p90_ms": 44, "p95_ms": 90, "p99_ms": 459}
+from .timing import Plan, Timing, measure, measure_cpu
+from .witnesses import few_samples, judge_witnesses
 
 
 def assert_latency(
@@ -23,39 +25,103 @@ def assert_latency(
     p99_ms: float | None = None,
     max_ms: float | None = None,
     first_ms: float | None = None,
+    init_ms: float | None = None,
+    min_fps: float | None = None,
+    min_speedup: float | None = None,
+    cpu_threads: int | None = None,
+    runs: int | None = None,
+    warmup: int = 3,
+    max_seconds: float | None = None,
+    pace_fps: float | None = None,
+    governor: str | None = None,
+    background: Command | None = None,
 ) -> Timing:
-    """Fail unless the model is right, and within each budget given."""
+    """Fail unless the model is right, also in the timed runs, and within each budget given.
+
+    `init_ms` and `first_ms` budget the set-up and the first inference of a fresh process, and the
+    others the steady state. `min_speedup` is over the unconverted model on the board's CPU, with
+    `cpu_threads` or all cores. Without `runs`, it takes as many as the budgets need.
+
+    `max_seconds` caps the timed runs, `pace_fps` starts them at that rate, `governor` pins the CPU's
+    governor meanwhile, and the command `background` runs on the board from before the model is loaded.
+    """
     deployment = deployment_of(model)
-    given = {
-        "median_ms": median_ms,
-        "p90_ms": p90_ms,
-        "p95_ms": p95_ms,
-        "p99_ms": p99_ms,
-        "max_ms": max_ms,
-        "first_ms": first_ms,
-    }
-    budgets = {name: budget for name, budget in given.items() if budget is not None}
-    if not budgets:
-        raise ConfigError("assert_latency needs a budget, such as p95_ms=20.")
-    for name, budget in budgets.items():
-        require_number(name, budget, above=0)
+    budgets = _budgets(
+        median_ms=median_ms,
+        p90_ms=p90_ms,
+        p95_ms=p95_ms,
+        p99_ms=p99_ms,
+        max_ms=max_ms,
+        first_ms=first_ms,
+        init_ms=init_ms,
+        min_fps=min_fps,
+        min_speedup=min_speedup,
+    )
+    require_count("cpu_threads", cpu_threads, at_least=1)
+    if cpu_threads is not None and min_speedup is None:
+        raise ConfigError("cpu_threads is for min_speedup. The model's own are set by converted_model(threads=).")
+    needed = _runs_needed(budgets, runs)
+    plan = Plan(
+        runs=runs or max(needed, rules.USUAL_RUNS),
+        needed=needed,
+        warmup=warmup,
+        max_seconds=max_seconds,
+        pace_fps=pace_fps,
+        governor=governor,
+        background=background,
+        cold=any(name in budgets for name in rules.START_UP),
+    )
+    samples = few_samples(deployment, inputs)
     with checking(deployment, "latency") as check:
-        check.findings += short_parity(deployment, inputs)
-        runs = max(_RUNS.get(name, 50) for name in budgets)
-        timing = measure(deployment, inputs, runs=runs, warmup=3, cold=first_ms is not None)
-        points = {"median_ms": 50, "p90_ms": 90, "p95_ms": 95, "p99_ms": 99, "max_ms": 100}
-        measured = {name: timing.percentile(p) for name, p in points.items()} | {"first_ms": timing.first_ms}
-        check.metrics.update(measured, runs=runs, estimated=timing.estimated, budgets=budgets)
-        about = "~" if timing.estimated else ""
-        name = max(budgets, key=lambda name: measured[name] / budgets[name])
-        check.summary = f"{name[:-3]} {about}{measured[name]:.3g} of {budgets[name]:g} ms"
-        check.findings += [
-            Finding(
-                code="latency-budget",
-                blame="model",
-                message=f"{name[:-3]} is {about}{measured[name]:.3g} ms, over its budget of {budget:g} ms.",
-            )
-            for name, budget in budgets.items()
-            if measured[name] > budget
-        ]
-    return timing
+        cpu = measure_cpu(deployment, samples, cpu_threads and int(cpu_threads), governor) if min_speedup else None
+
+        def undecided(so_far: Timing) -> bool:
+            return runs is None and any(v.within_noise for v in rules.verdicts(replace(so_far, cpu=cpu), budgets))
+
+        timing, witnesses = measure(deployment, samples, plan, undecided)
+        timing = replace(timing, cpu=cpu, findings=(*timing.findings, *(cpu.findings if cpu else ())))
+        verdicts = rules.verdicts(timing, budgets)
+        check.metrics.update(rules.metrics_of(timing, verdicts), **_settings(timing, plan))
+        check.summary = str(max(verdicts, key=lambda verdict: verdict.strain))
+        # After the timing, so that VX compiles once for both.
+        wrong = short_parity(deployment, inputs)
+        check.findings += wrong
+        if not any(finding.severity == "error" for finding in wrong):
+            check.findings += judge_witnesses(deployment, inputs, witnesses, "while it was timed")
+        found = [*rules.findings_of(timing, verdicts, deployment.name, _whereabouts(deployment)), *timing.findings]
+        check.findings += found
+    return replace(timing, findings=tuple(check.findings))
+
+
+def _budgets(**given: float | None) -> dict[str, float]:
+    for name, budget in given.items():
+        require_number(name, budget, above=0)
+    budgets = {name: float(budget) for name, budget in given.items() if budget is not None}
+    if not budgets:
+        raise ConfigError("assert_latency needs a budget, such as p95_ms=20. To only measure, use model.benchmark().")
+    return budgets
+
+
+def _runs_needed(budgets: dict[str, float], runs: int | None) -> int:
+    require_count("runs", runs, at_least=1)
+    name = max(budgets, key=rules.runs_needed)
+    needed = rules.runs_needed(name)
+    if runs is not None and runs < needed:
+        raise ConfigError(f"runs={runs} is too few: {name} needs at least {needed}. Leave runs out to get enough.")
+    return runs or needed
+
+
+def _settings(timing: Timing, plan: Plan) -> dict[str, Any]:
+    """What makes these times unlike others of the same model."""
+    settings = {"threads": timing.threads, "pace_fps": plan.pace_fps, "background": plan.background, "cold": plan.cold}
+    return {name: value for name, value in settings.items() if value}
+
+
+def _whereabouts(deployment: Deployment) -> tuple[str, ...]:
+    if deployment.delegate.kind == "cpu":
+        return ()
+    placement = deployment.placement
+    return (
+        f"{percent(placement.fraction)} of the work is on the {deployment.delegate.kind.upper()}; "
+        f"partitions: {placement.partitions}, operators on the CPU: {len(placement.cpu_operators)}",
+    )

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,14 @@ from ..graph.placement import Placement
 from ..inputs import load_samples
 from ..lab.board import Board, StrPath
 from ..lab.delegate import Delegate
+from ..lab.surroundings import Command
 from .check import require_count
 from .context import Context
 from .deployment import Deployment
 from .outputs import Outputs
 from .preparation import Converted, prepare
-from .timing import Timing, measure
+from .timing import Plan, Timing, measure
+from .witnesses import few_samples
 
 
 @dataclass(frozen=True)
@@ -64,9 +66,32 @@ class Model:
         deployment.context.record.add(findings)
         return Run(outputs, deployment.load().worker.log, findings)
 
-    def benchmark(self, inputs: Any = None, *, runs: int = 50, warmup: int = 3) -> Timing:
-        """Time `invoke()` on the board, and judge nothing."""
-        return measure(self._deployment, inputs, runs=runs, warmup=warmup)
+    def benchmark(
+        self,
+        inputs: Any = None,
+        *,
+        runs: int = 50,
+        warmup: int = 3,
+        max_seconds: float | None = None,
+        pace_fps: float | None = None,
+        governor: str | None = None,
+        background: Command | None = None,
+    ) -> Timing:
+        """Time `invoke()` on the board, and judge nothing. The arguments are those of `assert_latency`."""
+        deployment = self._deployment
+        plan = Plan(
+            runs=runs,
+            needed=runs,
+            warmup=warmup,
+            max_seconds=max_seconds,
+            pace_fps=pace_fps,
+            governor=governor,
+            background=background,
+        )
+        timing, _ = measure(deployment, few_samples(deployment, inputs), plan)
+        findings = (*deployment.findings, *deployment.not_delegated(), *timing.findings)
+        deployment.context.record.add(findings)
+        return replace(timing, findings=findings)
 
 
 class ModelFactory:

@@ -5,6 +5,7 @@ import getpass
 import os
 import socket
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime, timezone
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from ..errors import BoardError, CannotJudge, ConfigError, RunError, did_you_mean
 from ..findings import Finding
 from ..platforms.socs import VX, Platform
-from . import health
+from . import graph_cache, health
 from .client import AgentClient, Refused
 from .converter_settings import Converters
 from .delegate import KINDS, Delegate, option_texts
@@ -23,8 +24,6 @@ from .stack import stack_of
 from .worker import RemoteWorker
 
 _PROBE_SECONDS = 120
-_VX_GRAPH_CACHE = ("VIV_VX_ENABLE_CACHE_GRAPH_BINARY", "VIV_VX_CACHE_BINARY_GRAPH_DIR")
-_CACHE_OPTIONS = ("allowed_cache_mode", "cache_file_path")
 
 
 class Lease:
@@ -37,10 +36,15 @@ class Lease:
         # Results that hold for as long as this board is held, such as a model's passed parity check.
         self.memo: dict[Any, Any] = {}
         self.waiting = 0
+        # What a simulator is told of the governor and of background load, which it has no means to notice.
+        self.simulated_surroundings: dict[str, Any] = {}
         self._loaded: dict[str, LoadedModel] = {}
+        self._asked: dict[str, LoadRequest] = {}
 
     def try_lock(self) -> str | None:
         """Take the board's lock, or queue for it and return who holds it. Updates `waiting`, the others' count."""
+        if self.entry.simulation and self.entry.simulation.has("board-busy"):
+            return self._simulated_holder()
         if self.entry.sim:
             return None
         since = datetime.now(timezone.utc).strftime("%Y-%m-%d %H:%M:%S UTC")
@@ -69,6 +73,16 @@ class Lease:
         finally:
             worker.stop()
         return identify(self.name, self.entry, reply.header["facts"])
+
+    def read_files(self, patterns: list[str]) -> dict[str, str]:
+        worker = RemoteWorker(self.client, "The probe")
+        try:
+            files: dict[str, str] = worker.ask("read_files", "probe", _PROBE_SECONDS, patterns=patterns).header[
+                "facts"
+            ]["files"]
+            return files
+        finally:
+            worker.stop()
 
     @property
     def platform(self) -> Platform:
@@ -119,39 +133,55 @@ class Lease:
         """
         if missing := health.missing_runtime(self.name, self.identity):
             raise BoardError(missing)
-        # Left unset, VX may run on the GPU, and no log line tells the two apart.
-        env: dict[str, str | None] = {"USE_GPU_INFERENCE": "1" if delegate.kind == "gpu" else "0"}
-        options = option_texts(delegate.options)
-        request = LoadRequest(
+        warm = LoadRequest(
             file=file,
             source=source or file,
             runtime=self.identity.runtime or "",
             library=delegate.library,
-            options={name: text for name, text in options.items() if not (cold and name in _CACHE_OPTIONS)},
-            env={**env, **dict.fromkeys(_VX_GRAPH_CACHE if cold else ())},
+            options=option_texts(delegate.options),
+            # Left unset, VX may run on the GPU, and no log line tells the two apart.
+            env={"USE_GPU_INFERENCE": "1" if delegate.kind == "gpu" else "0"},
             threads=threads,
             kernels=kernels,
             stateful=stateful,
+            **self.simulated_surroundings,
         )
         place = "accelerator" if delegate.library else "cpu"
-        if loaded := self._loaded.get(place):
-            if loaded.usable and loaded.request == request and not cold:
-                return loaded
+        if (loaded := self._loaded.get(place)) and loaded.usable and not cold and self._asked[place] == warm:
+            return loaded
+        if loaded:
             self._loaded.pop(place).close()
+        request = graph_cache.switched_off(warm) if cold else graph_cache.with_own_file(self.client, warm, self.stack)
+        # A cold worker serves later calls too, and spares VX a compilation, unless they ask for a cache.
+        self._asked[place] = replace(warm, options=request.options) if cold else warm
         try:
             self._loaded[place] = LoadedModel(self.client, request)
         except RunError as error:
             raise RunError(*error.findings, *(self.suspicions if delegate.library else ())) from None
         return self._loaded[place]
 
+    def unload(self) -> None:
+        """End every model's worker, so that the next load starts a new process."""
+        while self._loaded:
+            self._loaded.popitem()[1].close()
+
     def close(self) -> None:
         patience = 5 if self.client.alive else 0
-        for loaded in self._loaded.values():
-            loaded.close()
+        self.unload()
         with contextlib.suppress(BoardError):
             if patience:
                 self.client.call("stop", "ending its workers", worker=None)  # Waits for those before it.
         self.client.close(patience)
+
+    def _simulated_holder(self) -> str:
+        """A rehearsal waits only as long as the inventory says, and not for the default half hour."""
+        holder = "a simulated job that never ends"
+        if "queue" in self.entry.timeouts.model_fields_set:
+            return holder
+        message = f"{self.name} is in use. It is held by {holder}."
+        raise BoardError(
+            Finding(code="board-busy", blame="lab", message=message, next_step="Wait for that job or end it.")
+        )
 
 
 def _user() -> str:

@@ -2,6 +2,7 @@
 
 import collections
 import hashlib
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,19 +11,27 @@ from typing import Any, Literal
 import numpy as np
 
 from ..agent import tensors
+from ..agent.wire import Frame
 from ..errors import InputError
 from ..findings import Finding
+from ..platforms import paths
 from .client import AgentClient, Ticket
+from .inventory import BoardEntry
+from .simulation import REHEARSAL_SECONDS
+from .stack import conditions_of
 from .worker import RemoteWorker
 
 Array = np.ndarray[Any, Any]
 Kernels = Literal["default", "optimized", "reference"]
+# A run on its way, and its phase.
+Pending = tuple[Ticket, str]
 
 # Inputs sent ahead of their answers, so that the board never waits for the link.
 _IN_FLIGHT = 4
 _MAX_SAMPLE_BYTES = 1 << 29
 # A long benchmark reports back this often, so that one deadline serves a hang in any of its runs.
 _BATCH_SECONDS = 1.0
+_SLOTS = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -37,7 +46,11 @@ class ModelFile:
 
 @dataclass(frozen=True, kw_only=True)
 class LoadRequest:
-    """`source` is the model before conversion, which only a simulator reads. No `library` means the CPU."""
+    """No `library` means the CPU.
+
+    Only a simulator reads `source`, the model before conversion, and `governor` and `busy`: on hardware
+    those two are a matter of the whole board.
+    """
 
     file: ModelFile
     source: ModelFile
@@ -48,22 +61,30 @@ class LoadRequest:
     threads: int | None = None
     kernels: Kernels = "default"
     stateful: bool = False
+    governor: str | None = None
+    busy: bool = False
 
 
 class LoadedModel:
     """`partitions` are the delegate's, each as the indices of its input and output tensors."""
 
-    def __init__(self, client: AgentClient, request: LoadRequest) -> None:
+    def __init__(self, client: AgentClient, request: LoadRequest, *, beside: "LoadedModel | None" = None) -> None:
+        """With `beside`, the model joins that one's process."""
         self.request = request
         self.first_ms: float | None = None
-        self._timeouts = client.entry.timeouts
+        self._slot = next(_SLOTS)
+        self._load_seconds, self._invoke_seconds = client.entry.timeouts.load, _invoke_deadline(client.entry)
         self._invoked = False
+        self._period_seconds = 0.0
+        self._estimate: dict[str, Any] = {"breakdown": [], "idle_faults": []}
         files = [request.file, request.source] if client.entry.simulation else [request.file]
         keep = [file.sha256 for file in files]
-        paths = [client.store_model(file.content, file.sha256, name=file.name, keep=keep) for file in files]
-        self.worker = RemoteWorker(client, request.source.name, request.env)
+        stored = [client.store_model(file.content, file.sha256, name=file.name, keep=keep) for file in files]
+        self.worker: RemoteWorker = beside.worker if beside else RemoteWorker(client, request.source.name, request.env)
         try:
-            self.partitions, self.init_ms = self._load(paths[0], paths[-1])
+            self.partitions, self.init_ms = self._load(stored[0], stored[-1])
+            if client.entry.simulation:
+                self._estimate = self._ask("estimate", "load", self._load_seconds).header
         except Exception:
             self.close()
             raise
@@ -74,61 +95,117 @@ class LoadedModel:
 
     @property
     def findings(self) -> list[Finding]:
-        return self.worker.findings
+        idle = [_idle_fault(fault, self.request.source.name) for fault in self._estimate["idle_faults"]]
+        return [*self.worker.findings, *idle]
+
+    @property
+    def breakdown(self) -> list[dict[str, Any]]:
+        """A simulator's estimate for each node: `type`, `ms` and `on_cpu`. Empty on hardware."""
+        return list(self._estimate["breakdown"])
 
     def run(self, samples: Iterable[Sequence[Array]]) -> Iterator[list[Array]]:
         """Each sample's outputs, in the loaded file's order. Samples are read only a few ahead."""
-        on_their_way: collections.deque[tuple[Ticket, str]] = collections.deque()
+        on_their_way: collections.deque[Pending] = collections.deque()
         for sample in samples:
-            on_their_way.append(self._submit(sample, runs=1))
+            on_their_way.append(self.submit(sample))
             if len(on_their_way) >= _IN_FLIGHT:
-                yield self._collect(*on_their_way.popleft())[1]
+                yield self.collect(on_their_way.popleft())
         while on_their_way:
-            yield self._collect(*on_their_way.popleft())[1]
+            yield self.collect(on_their_way.popleft())
 
-    def time(self, sample: Sequence[Array], runs: int) -> tuple[list[float], list[Array]]:
-        """Milliseconds for each of `runs` invocations, timed on the board, and the last one's outputs."""
+    def submit(self, sample: Sequence[Array]) -> Pending:
+        """Start one run, without waiting for it."""
+        return self._submit(self._frame("invoke", sample), self._invoke_seconds)
+
+    def collect(self, pending: Pending) -> list[Array]:
+        return tensors.unpack(self._collect(*pending))
+
+    def arm(self, samples: Sequence[Sequence[Array]], *, period_seconds: float = 0) -> None:
+        """Send the samples that `time` takes in turn. With a period, runs start no more often than that."""
+        self._period_seconds = period_seconds
+        arrays = [array for sample in samples for array in sample]
+        frame = self._frame("arm", arrays, samples=len(samples), period_ns=round(period_seconds * 1e9))
+        self.worker.collect(self.worker.submit(frame, "timing", self._load_seconds), "timing")
+
+    def time(self, runs: int, seconds: float | None = None) -> tuple[list[float], float]:
+        """Milliseconds for each of `runs` invocations, and the seconds that they took in all, on the board's clock.
+
+        No run starts after `seconds`.
+        """
         times: list[float] = []
-        while True:
-            batch, outputs = self._collect(*self._submit(sample, runs - len(times)))
-            times += batch
-            if len(times) >= runs:
-                return times, outputs
+        spent = 0.0
+        while len(times) < runs and (seconds is None or spent < seconds):
+            limit_ns = None if seconds is None else (seconds - spent) * 1e9
+            frame = self._frame("time", runs=runs - len(times), limit_ns=limit_ns, seconds=_BATCH_SECONDS)
+            timeout = self._invoke_seconds + _BATCH_SECONDS + self._period_seconds
+            header = self._collect(*self._submit(frame, timeout)).header
+            times += [nanoseconds / 1e6 for nanoseconds in header["times_ns"]]
+            spent += header["elapsed_ns"] / 1e9
+        return times, spent
+
+    def witnesses(self) -> list[tuple[int, list[Array]]]:
+        """For each sample's number: the outputs of its first run since `arm`, and those that differed most."""
+        reply = self._ask("witnesses", "timing", self._load_seconds)
+        arrays, numbers = tensors.unpack(reply), reply.header["samples"]
+        width = len(arrays) // len(numbers)
+        return [(number, arrays[place * width : (place + 1) * width]) for place, number in enumerate(numbers)]
+
+    def conditions(self) -> dict[str, Any]:
+        reply = self._ask("read_files", "timing", self._load_seconds, patterns=paths.TIMING_CONDITIONS)
+        return conditions_of(reply.header["facts"]["files"])
+
+    def unload(self) -> None:
+        """Destroy the interpreter and its delegate, and leave the process to the other models in it."""
+        self._ask("unload", "unload", self._load_seconds)
 
     def close(self) -> None:
         self.worker.failed = True
         self.worker.stop()
 
+    def _ask(self, do: str, phase: str, timeout: float, **fields: Any) -> Frame:
+        return self.worker.ask(do, phase, timeout, slot=self._slot, **fields)
+
     def _load(self, path: str, source: str) -> tuple[list[tuple[list[int], list[int]]], float]:
-        request, ask, timeout = self.request, self.worker.ask, self._timeouts.load
-        ask("import", "start-up", max(60, timeout), runtime=request.runtime)
+        request, timeout = self.request, self._load_seconds
+        self._ask("import", "start-up", max(60, timeout), runtime=request.runtime)
         steps = []
         if request.library:
-            steps.append(ask("delegate", "load", timeout, library=request.library, options=request.options))
-        loaded = ask(
-            "load",
-            "load",
-            timeout,
-            path=path,
-            source=source,
-            threads=request.threads,
-            kernels=request.kernels,
-        )
-        steps += [loaded, ask("prepare", "prepare", timeout)]
+            steps.append(self._ask("delegate", "load", timeout, library=request.library, options=request.options))
+        settings = {name: getattr(request, name) for name in ("threads", "kernels", "stateful", "governor", "busy")}
+        loaded = self._ask("load", "load", timeout, path=path, source=source, **settings)
+        steps += [loaded, self._ask("prepare", "prepare", timeout)]
         partitions = [(partition["inputs"], partition["outputs"]) for partition in loaded.header["partitions"]]
         return partitions, sum(step.header["ns"] for step in steps) / 1e6
 
-    def _submit(self, sample: Sequence[Array], runs: int) -> tuple[Ticket, str]:
-        if sum(array.nbytes for array in sample) > _MAX_SAMPLE_BYTES:
+    def _frame(self, do: str, arrays: Sequence[Array] = (), **fields: Any) -> Frame:
+        if sum(array.nbytes for array in arrays) > _MAX_SAMPLE_BYTES:
             raise InputError(f"One input is larger than the limit of {_MAX_SAMPLE_BYTES >> 20} MiB.")
-        phase, self._invoked = "invoke" if self._invoked else "first invoke", True
-        seconds = _BATCH_SECONDS if runs > 1 else 0
-        header = {"do": "invoke", "runs": runs, "seconds": seconds, "stateful": self.request.stateful}
-        return self.worker.submit(tensors.pack(header, sample), phase, self._timeouts.invoke + seconds), phase
+        return tensors.pack({"do": do, "slot": self._slot, **fields}, arrays)
 
-    def _collect(self, ticket: Ticket, phase: str) -> tuple[list[float], list[Array]]:
+    def _submit(self, frame: Frame, timeout: float) -> Pending:
+        phase, self._invoked = "invoke" if self._invoked else "first invoke", True
+        return self.worker.submit(frame, phase, timeout), phase
+
+    def _collect(self, ticket: Ticket, phase: str) -> Frame:
         reply = self.worker.collect(ticket, phase)
-        times = [nanoseconds / 1e6 for nanoseconds in reply.header["times_ns"]]
         if phase == "first invoke":
-            self.first_ms = times[0]
-        return times, tensors.unpack(reply)
+            self.first_ms = reply.header["times_ns"][0] / 1e6
+        return reply
+
+
+def _invoke_deadline(entry: BoardEntry) -> float:
+    simulation = entry.simulation
+    hangs = simulation is not None and (simulation.has("hang") or simulation.has("hang-operator"))
+    if simulation and hangs and "invoke" not in entry.timeouts.model_fields_set:
+        return REHEARSAL_SECONDS * (12 if simulation.realtime else 1)
+    return entry.timeouts.invoke
+
+
+def _idle_fault(fault: str, model: str) -> Finding:
+    return Finding(
+        code="fault-idle",
+        severity="warning",
+        blame="config",
+        message=f"The simulated fault {fault} has nothing to act on in {model}.",
+        next_step="Use a detector for zero-boxes, and for an operator an index that `imxnpu inspect` counts up to.",
+    )

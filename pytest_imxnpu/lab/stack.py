@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+from pathlib import PurePosixPath
 from typing import Any
 
 from ..platforms import paths
@@ -37,12 +38,39 @@ def conditions_of(files: dict[str, str]) -> dict[str, Any]:
     conditions: dict[str, Any] = {}
     if paths.GOVERNOR in files:
         conditions["governor"] = files[paths.GOVERNOR]
-    if files.get(paths.CPU_CLOCK, "").isdecimal():
-        conditions["cpu_mhz"] = int(files[paths.CPU_CLOCK]) / 1000
-    temperatures = [files[path] for path in fnmatch.filter(files, paths.TEMPERATURES)]
-    if readings := [int(text) for text in temperatures if re.fullmatch(r"-?\d+", text)]:
-        conditions["temperature_c"] = max(readings) / 1000
-    for field, name in (("CmaFree", "cma_free_kb"), ("MemAvailable", "memory_available_kb")):
-        if match := re.search(rf"^{field}:\s*(\d+) kB", files.get(paths.MEMORY, ""), re.MULTILINE):
+    for path, name in ((paths.CPU_CLOCK, "cpu_mhz"), (paths.CPU_CLOCK_LIMIT, "cpu_limit_mhz")):
+        for khz in _numbers(files, path).values():
+            conditions[name] = khz / 1000
+    if temperatures := _numbers(files, paths.TEMPERATURES):
+        conditions["temperature_c"] = max(temperatures.values()) / 1000
+    for path, field, name in (
+        (paths.MEMORY, "CmaFree", "cma_free_kb"),
+        (paths.MEMORY, "MemAvailable", "memory_available_kb"),
+        (paths.OWN_STATUS, "VmHWM", "peak_rss_kb"),
+    ):
+        if match := re.search(rf"^{field}:\s*(\d+) kB", files.get(path, ""), re.MULTILINE):
             conditions[name] = int(match[1])
+    if signs := _signs_of_throttling(files):
+        conditions["throttling"] = signs
     return conditions
+
+
+def _signs_of_throttling(files: dict[str, str]) -> list[str]:
+    signs = []
+    temperatures = _numbers(files, paths.TEMPERATURES)
+    for path, trip in _numbers(files, paths.TRIP_TEMPERATURES).items():
+        zone = PurePosixPath(path).parent
+        now = temperatures.get(f"{zone}/temp", 0)
+        # An unused trip point reads as zero or less.
+        if files.get(path.removesuffix("temp") + "type") == "passive" and now >= trip > 0:
+            signs.append(f"{zone.name} is at {now / 1000:g} C, and throttles from {trip / 1000:g} C")
+    for path, state in _numbers(files, paths.COOLER_STATES).items():
+        cooler = files.get(path.removesuffix("cur_state") + "type", "unnamed")
+        if state > 0 and "fan" not in cooler.lower():
+            signs.append(f"the cooling device {cooler} is in state {state}")
+    return signs
+
+
+def _numbers(files: dict[str, str], pattern: str) -> dict[str, int]:
+    texts = {path: text for path, text in files.items() if fnmatch.fnmatchcase(path, pattern)}
+    return {path: int(text) for path, text in texts.items() if re.fullmatch(r"-?[0-9]{1,18}", text)}

@@ -59,6 +59,7 @@ class RemoteWorker:
                 **entry.simulation.model_dump(),
                 "platform": entry.platform,
                 "bsp": declared_bsp(entry),
+                "neutron_sdk": entry.neutron_sdk,
             }
             self.ask("simulate", "start-up", max(60, entry.timeouts.load), settings=settings)
 

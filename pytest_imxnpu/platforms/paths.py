@@ -15,6 +15,20 @@ TEMPERATURES = "/sys/class/thermal/thermal_zone*/temp"
 MEMORY = "/proc/meminfo"
 CONDITIONS = (GOVERNOR, CPU_CLOCK, TEMPERATURES, MEMORY)
 
+ALL_GOVERNORS = "/sys/devices/system/cpu/cpu[0-9]*/cpufreq/scaling_governor"
+GOVERNORS = "/sys/devices/system/cpu/cpu0/cpufreq/scaling_available_governors"
+CPU_CLOCK_LIMIT = "/sys/devices/system/cpu/cpu0/cpufreq/scaling_max_freq"
+TRIP_TYPES = "/sys/class/thermal/thermal_zone*/trip_point_*_type"
+TRIP_TEMPERATURES = "/sys/class/thermal/thermal_zone*/trip_point_*_temp"
+COOLER_TYPES = "/sys/class/thermal/cooling_device*/type"
+COOLER_STATES = "/sys/class/thermal/cooling_device*/cur_state"
+OWN_STATUS = "/proc/self/status"
+# What a model's worker reads before and after it is timed.
+TIMING_CONDITIONS = (
+    *CONDITIONS,
+    *(CPU_CLOCK_LIMIT, TRIP_TYPES, TRIP_TEMPERATURES, COOLER_TYPES, COOLER_STATES, OWN_STATUS),
+)
+
 # Yocto's folder, then Debian's, which Torizon's containers use.
 LIBRARY_FOLDERS = ("/usr/lib", "/usr/lib/aarch64-linux-gnu", "/usr/lib64", "/usr/local/lib")
 BINARY_FOLDERS = (*LIBRARY_FOLDERS, "/lib/firmware")

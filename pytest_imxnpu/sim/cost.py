@@ -1,28 +1,89 @@
-"""Estimated inference time. It gives the order of magnitude, and is no measurement."""
+"""Estimated times. They give the order of magnitude, and are no measurement.
 
+`benchmarks/cost_model.py` fits the speeds to published timings, and prints how far off they are.
+"""
+
+import math
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from ..platforms.socs import Platform
+from ..graph.model import Graph, Operator
+from ..graph.work import macs
+from ..platforms.socs import VX, Platform
 
 
 @dataclass(frozen=True)
-class Speed:
-    npu_macs_per_ms: float
-    cpu_macs_per_ms: float
-    compile_ms: float = 0
+class Work:
+    """`moved_bytes` counts each operator's inputs, weights and outputs. `calls` are NPU partitions."""
+
+    macs: float = 0
+    moved_bytes: float = 0
+    calls: int = 0
 
 
-# From published times of YOLOv8n, which has 4.4 G MACs; the CPU's is for one thread.
-_SPEEDS = {"vx": Speed(66e6, 4.4e6, 8000), "ethosu": Speed(54e6, 11e6), "neutron": Speed(150e6, 10e6)}
-_PARTITION_MS = 0.1
-_OVERHEAD_MS = 0.02
+class Speed(NamedTuple):
+    macs_per_ms: float
+    bytes_per_ms: float
+    call_ms: float = 0
+
+    def ms(self, work: Work, threads: int = 1) -> float:
+        """Arithmetic scales with the threads; the memory that they share, less so."""
+        arithmetic = work.macs / self.macs_per_ms / threads
+        return work.calls * self.call_ms + arithmetic + work.moved_bytes / self.bytes_per_ms / math.sqrt(threads)
 
 
-def inference_ms(platform: Platform, npu_macs: float, cpu_macs: float, partitions: int, threads: int) -> float:
-    speed = _SPEEDS[platform.npu.name]
-    cpu_ms = cpu_macs / speed.cpu_macs_per_ms / min(threads, platform.cores)
-    return _OVERHEAD_MS + partitions * _PARTITION_MS + npu_macs / speed.npu_macs_per_ms + cpu_ms
+NPU_SPEEDS = {
+    "vx": Speed(134e6, 5.52e6, 0.0889),
+    "ethosu": Speed(204e6, 3.17e6, 0.06),
+    "neutron": Speed(1130e6, 10.9e6, 0.0656),
+}
+CPU_SPEEDS = {"A53": Speed(3.01e6, 2.06e6), "A55": Speed(10.2e6, 1.34e6)}
+# One published figure stands behind this: MobileNet v1 on the GPU of the i.MX 95.
+GPU_SPEED = Speed(12.3e6, math.inf, 0.1)
+
+# From the published runs of YOLOv8n: set-up for each MB of the file, and the first run against later ones.
+_SETUP_MS_PER_MB = {"vx": 11.5, "ethosu": 186, "neutron": 3.7, "cpu": 17}
+FIRST_RUN_FACTOR = 1.08
 
 
-def compile_ms(platform: Platform) -> float:
-    return _SPEEDS[platform.npu.name].compile_ms
+def core_of(platform: Platform) -> str:
+    return "A53" if platform.npu is VX else "A55"
+
+
+def work_of(graph: Graph, operators: Collection[Operator]) -> Work:
+    tensors = [tensor for op in operators for tensor in graph.tensors_at((*op.inputs, *op.outputs))]
+    widths = {"int8": 1, "uint8": 1, "bool": 1, "int16": 2, "float16": 2}
+    moved = sum(abs(math.prod(tensor.shape)) * widths.get(tensor.type, 4) for tensor in tensors)
+    return Work(macs(graph, operators), moved)
+
+
+def npu_work(source: Graph, loaded: Graph, on_cpu: Collection[Operator], partitions: int) -> Work:
+    """A converted file hides what its NPU nodes do, so it is the source's work less what stays on the CPU."""
+    total, left = work_of(source, source.operators), work_of(loaded, on_cpu)
+    return Work(max(0, total.macs - left.macs), max(0, total.moved_bytes - left.moved_bytes), partitions)
+
+
+def accelerator_ms(platform: Platform, work: Work, *, gpu: bool, float_macs: int) -> float:
+    """VX takes floating-point operators too, but runs them on shader cores."""
+    if gpu:
+        return GPU_SPEED.ms(work)
+    integer = Work(max(0, work.macs - float_macs), work.moved_bytes, work.calls)
+    return NPU_SPEEDS[platform.npu.name].ms(integer) + GPU_SPEED.ms(Work(float_macs))
+
+
+def float_macs(graph: Graph, operators: Iterable[Operator]) -> int:
+    return macs(graph, [op for op in operators if any(t.type == "float32" for t in graph.tensors_at(op.outputs))])
+
+
+def cpu_ms(platform: Platform, work: Work, threads: int | None) -> float:
+    return CPU_SPEEDS[core_of(platform)].ms(work, min(threads or 1, platform.cores))
+
+
+def setup_ms(platform: Platform, source: Graph, *, delegated: bool) -> float:
+    return 1 + _SETUP_MS_PER_MB[platform.npu.name if delegated else "cpu"] * len(source.content) / 1e6
+
+
+def vx_compile_ms(work: Work) -> float:
+    """The curve through two published first inferences: 7.8 s at 750 M MACs, and 16.8 s at 4372 M."""
+    return float(7823 * (max(work.macs, 1e5) / 750e6) ** 0.435)

@@ -1,94 +1,217 @@
-"""A stand-in for an interpreter with an NPU delegate.
+"""A stand-in for a board's interpreter, with or without a delegate.
 
-Placement follows the loaded file. The numbers come from the source model, computed with XNNPACK's
-kernels, which the CPU reference never uses.
+Placement follows the loaded file, and time follows the cost model. The numbers come from the source
+model, computed with other kernels than the CPU reference's.
 """
 
+import contextlib
+import os
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
 
 from ..graph.edges import edge_order
-from ..graph.model import Operator, read_graph
+from ..graph.model import read_graph
 from ..graph.partition import partition
-from ..graph.placement import placement_of
-from ..graph.support import vx_refusal
-from ..graph.work import macs
-from ..platforms.socs import VX, Platform
-from . import cost
+from ..graph.placement import left_on_cpu
+from ..lab.client import DEAD_LINK_SECONDS
+from ..lab.simulation import OPERATOR_FAULTS, SOURCE_OPERATORS
+from ..platforms.socs import NPU_OPERATORS
+from . import cost, mishaps
 from .clock import VirtualClock
+from .delegates import SimulatedDelegate, Vx, say
+from .machine import Machine
+from .numbers import Array, Numbers
+from .outputs import Spoiler, box_fields
+from .planting import original_indices, with_errors
 
-Array = np.ndarray[Any, Any]
+# How much longer an inference takes. With foreign microcode, a real MobileNet took 0.36 ms instead of 1.85.
+_MISMATCH_FACTOR, _THROTTLED_FACTOR, _BUSY_FACTOR = 0.2, 2, 1.3
+_SLOW_START_MS = 120_000
+_CACHED_COMPILE_SHARE = 0.02
 
 
 class SimulatedInterpreter:
     def __init__(
         self,
-        path: Path,
-        source_path: Path,
-        *,
-        platform: Platform,
-        delegated: bool,
-        threads: int | None,
-        faults: Sequence[str],
+        request: dict[str, Any],
+        delegate: SimulatedDelegate | None,
+        machine: Machine,
         clock: VirtualClock,
+        pinned_ms: float | None,
     ) -> None:
-        self._loaded, source = read_graph(path), read_graph(source_path)
-        self._platform, self._clock = platform, clock
-        self._faults = faults if delegated else ()
-        self._cpu = Interpreter(model_content=source.content)
-        self._input_order, self._output_order = edge_order(self._loaded, source)
-        takes_any = delegated and "cpu-fallback" not in faults
-        self._groups = [g for g in partition(self._loaded, self._takes) if g.on_npu and takes_any]
-        on_npu = {operator.index for group in self._groups for operator in group.operators}
-        share = placement_of(source, self._loaded, on_npu, len(self._groups)).fraction
-        total = macs(source, source.operators)
-        self._ms = cost.inference_ms(platform, share * total, (1 - share) * total, len(self._groups), threads or 1)
-        self._compile_ms = cost.compile_ms(platform) if self._groups else 0
+        self._delegate, self._machine, self._clock = delegate, machine, clock
+        self._source = read_graph(Path(request["source"]))
+        self._loaded = self._source if request["path"] == request["source"] else read_graph(Path(request["path"]))
+        self._threads: int | None = request["threads"]
+        self._input_order, self._output_order = edge_order(self._loaded, self._source)
+        self._place()
+        # A model that never reaches the NPU meets none of its faults.
+        self._faults = set(machine.faults if self._groups else ())
+        self._pinned_ms = pinned_ms if self._groups else None
+        self._planted = self._operator_faults()
+        content = with_errors(self._source, self._planted["wrong-operator"], drift="drift" in self._faults)
+        self._numbers = Numbers(content, "default" if delegate else request["kernels"])
+        self._ms = sum(row["ms"] for row in self.breakdown())
+        self._spoil: Spoiler | None = None
         self._outputs: dict[int, Array] = {}
-        self._inputs_changed = True
+        self._idle_since_ns = clock.now_ns
+        self._allocated = False
+        if delegate and self._faults & {"device-permission", "no-firmware"}:
+            delegate.fail_to_open()
+        if delegate:
+            delegate.report(self._loaded, len(self._loaded.operators) - len(self._on_cpu), len(self._groups))
+        machine.npu_models += bool(self._groups)
+        clock.spend(cost.setup_ms(machine.platform, self._source, delegated=bool(self._groups)))
+
+    def breakdown(self) -> list[dict[str, Any]]:
+        """The estimate, as one row for the accelerator and one for each operator on the CPU."""
+        platform, loaded = self._machine.platform, self._loaded
+        rows = [
+            {"type": op.type, "ms": cost.cpu_ms(platform, cost.work_of(loaded, [op]), self._threads), "on_cpu": True}
+            for op in self._on_cpu
+        ]
+        if not (self._delegate and self._groups):
+            return rows
+        gpu = os.environ.get("USE_GPU_INFERENCE") == "1"
+        taken = [op for group in self._groups for op in group.operators if op.type not in NPU_OPERATORS]
+        ms = cost.accelerator_ms(platform, self._npu_work, gpu=gpu, float_macs=cost.float_macs(loaded, taken))
+        if "slow-npu" in self._faults:
+            ms = 2 * cost.cpu_ms(platform, self._npu_work, threads=1) + ms
+        return [{"type": self._delegate.node_name, "ms": ms, "on_cpu": False}, *rows]
+
+    def idle_faults(self) -> list[str]:
+        """The faults that find nothing to act on in this model. A rehearsal must not pass for that reason unsaid."""
+        count = len(self._source.operators)
+        whole = SOURCE_OPERATORS not in self._source.metadata
+        idle = [fault for fault in self._faults if whole and int(fault.partition(":")[2] or 0) >= count]
+        boxes = any(not tensor.shape or box_fields(tensor.shape) for tensor in self._source.outputs)
+        return sorted(idle + ["zero-boxes"] * ("zero-boxes" in self._faults and not boxes))
 
     def _get_ops_details(self) -> list[dict[str, Any]]:
         return [{"op_name": "DELEGATE", "inputs": g.inputs, "outputs": g.outputs} for g in self._groups]
 
     def allocate_tensors(self) -> None:
-        self._cpu.allocate_tensors()
+        for operator in self._on_cpu:
+            if operator.type in NPU_OPERATORS:
+                raise RuntimeError(
+                    f"Encountered unresolved custom op: {operator.type}.\n"
+                    f"Node number {operator.index} ({operator.type}) failed to prepare."
+                )
+        if "segfault" in self._faults or ("second-model-crash" in self._faults and self._machine.npu_models > 1):
+            mishaps.segfault()
+        if self._on_cpu and not self._allocated:
+            say("INFO: Created TensorFlow Lite XNNPACK delegate for CPU.")
+        self._allocated = True
+        self._numbers.allocate()
 
     def get_input_details(self) -> list[dict[str, Any]]:
-        return [self._cpu.get_input_details()[position] for position in self._input_order]
+        details = self._numbers.host.get_input_details()
+        return [details[position] for position in self._input_order]
 
     def get_output_details(self) -> list[dict[str, Any]]:
-        return [self._cpu.get_output_details()[position] for position in self._output_order]
+        details = self._numbers.host.get_output_details()
+        return [details[position] for position in self._output_order]
 
     def resize_tensor_input(self, index: int, shape: Sequence[int]) -> None:
-        self._cpu.resize_tensor_input(index, shape)
+        self._numbers.host.resize_tensor_input(index, shape)
 
     def reset_all_variables(self) -> None:
-        self._cpu.reset_all_variables()
+        self._numbers.host.reset_all_variables()
 
     def set_tensor(self, index: int, array: Array) -> None:
-        self._cpu.set_tensor(index, array)
-        self._inputs_changed = True
+        self._numbers.set_input(index, np.zeros_like(array) if "low-cma" in self._faults else array)
 
     def get_tensor(self, index: int) -> Array:
         return self._outputs[index]
 
     def invoke(self) -> None:
-        self._clock.spend(self._ms + self._compile_ms)
-        self._compile_ms = 0
-        # A benchmark repeats one input, and computing it once is enough.
-        if not self._inputs_changed or (self._outputs and "constant-output" in self._faults):
-            return
-        self._cpu.invoke()
-        self._inputs_changed = False
-        self._outputs = {out["index"]: self._cpu.get_tensor(out["index"]) for out in self._cpu.get_output_details()}
-        if "zero-output" in self._faults:
-            self._outputs = {index: np.zeros_like(array) for index, array in self._outputs.items()}
+        began, start_ms = time.monotonic(), None
+        if self._spoil is None:
+            start_ms = self._start()
+            self._spoil = Spoiler(self._faults, self._source.outputs)
+            self._output_indices = [out["index"] for out in self._numbers.host.get_output_details()]
+        self._outputs = dict(zip(self._output_indices, self._spoil(self._numbers.outputs()), strict=True))
+        self._clock.spend(self._duration_ms(start_ms), since=began)
+        self._idle_since_ns = self._clock.now_ns
+        self._machine.npu_runs += bool(self._groups)
 
-    def _takes(self, operator: Operator) -> bool:
-        if self._platform.npu is VX:
-            return vx_refusal(self._loaded, operator) is None
-        return operator.type in self._platform.npu.custom_operators
+    def _place(self) -> None:
+        delegate, loaded = self._delegate, self._loaded
+        if delegate and "cpu-fallback" in self._machine.faults:
+            self._groups, self._on_cpu, self._loaded = [], list(self._source.operators), self._source
+        else:
+            groups = partition(loaded, lambda operator: bool(delegate and delegate.takes(loaded, operator)))
+            self._groups = [group for group in groups if group.on_npu]
+            self._on_cpu = left_on_cpu(loaded, {op.index for group in self._groups for op in group.operators})
+        self._npu_work = cost.npu_work(self._source, self._loaded, self._on_cpu, len(self._groups))
+
+    def _operator_faults(self) -> dict[str, list[int]]:
+        """For each kind of fault, the positions in the source model where it is planted."""
+        indices, faults = original_indices(self._source), self._machine.faults if self._delegate else ()
+        return {
+            kind: [position for position, index in enumerate(indices) if f"{kind}:{index}" in faults]
+            for kind in OPERATOR_FAULTS
+        }
+
+    def _start(self) -> float:
+        """All that happens at the first inference only, and how much longer that makes it."""
+        faults, delegate = self._faults, self._delegate
+        if self._planted["crash-operator"]:
+            mishaps.segfault()
+        if "hang" in faults or self._planted["hang-operator"]:
+            mishaps.hang()
+        if not (delegate and self._groups):
+            return 0
+        if "abort" in faults:
+            mishaps.abort()
+        if "disconnect" in faults:
+            mishaps.disconnect()
+        if "power-cut" in faults:
+            mishaps.power_cut(DEAD_LINK_SECONDS + 0.6)
+        if "verify-failure" in faults or ("verify-failure-under-load" in faults and self._machine.busy):
+            delegate.fail_to_invoke(len(self._loaded.operators))
+        foreign = delegate.foreign_microcode(self._loaded)
+        if foreign is not None or "microcode-mismatch" in faults:
+            faults.add("microcode-mismatch")
+            delegate.warn_of_microcode(self._loaded, foreign or self._machine.neutron.simulated_microcode ^ 0xFFFFFFFF)
+        cached = isinstance(delegate, Vx) and self._use_graph_cache(delegate)
+        if not cached:
+            faults.discard("bad-graph-cache")
+        compiles = isinstance(delegate, Vx) and self._pinned_ms is None
+        start_ms = _SLOW_START_MS if "slow-start" in faults else cost.vx_compile_ms(self._npu_work) if compiles else 0
+        return start_ms * (_CACHED_COMPILE_SHARE if cached else 1)
+
+    def _use_graph_cache(self, delegate: Vx) -> bool:
+        """Load the compiled graph, or write it. As on a board, nothing checks which model made the file."""
+        path = delegate.options.get("cache_file_path")
+        if not path or delegate.options["allowed_cache_mode"] not in ("true", "1"):
+            say(*["W [HandleLayoutInfer:332]Op 162: default layout inference pass."] * self._reshapes)
+            return False
+        graph = f"Simulated binary graph of {self._loaded.sha256}".encode()
+        if not Path(path).is_file():
+            with contextlib.suppress(OSError):
+                Path(path).write_bytes(graph)
+            return False
+        # All partitions share the one file, so it can be right for only one of them.
+        if Path(path).read_bytes() != graph or len(self._groups) > 1:
+            delegate.fail_to_invoke(len(self._loaded.operators))
+        return True
+
+    @property
+    def _reshapes(self) -> int:
+        return sum(operator.type == "RESHAPE" for group in self._groups for operator in group.operators)
+
+    def _duration_ms(self, start_ms: float | None) -> float:
+        machine, ms = self._machine, self._pinned_ms
+        if ms is None:
+            ms = self._clock.jittered(max(self._ms, 0.001)) * (1 if start_ms is None else cost.FIRST_RUN_FACTOR)
+            ms *= _BUSY_FACTOR if machine.busy else 1
+            if self._delegate and self._groups:
+                ms += self._delegate.waking_ms((self._clock.now_ns - self._idle_since_ns) / 1e6)
+        ms *= _MISMATCH_FACTOR if "microcode-mismatch" in self._faults else 1
+        ms *= _THROTTLED_FACTOR if machine.throttled else 1
+        return ms + (start_ms or 0)

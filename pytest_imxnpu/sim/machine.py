@@ -4,41 +4,92 @@ import hashlib
 from typing import Any
 
 from ..platforms import paths
-from ..platforms.releases import RELEASES
-from ..platforms.socs import Platform
+from ..platforms.neutron import neutron_stack
+from ..platforms.releases import RELEASES, Release, version_of
+from ..platforms.socs import ETHOS_U, Platform
+
+_FIRST_DELEGATE = {"vx": (5, 15, 5), "ethosu": (6, 1, 1), "neutron": (6, 6, 3)}
+_FULL_KHZ = 1_800_000
+_IDLE_C, _TRIP_C = 45, 85
+# A board that throttles reaches its trip point within the runs of any benchmark.
+_HEATING_C_PER_RUN = 2
 
 
-def files(platform: Platform, bsp: str) -> dict[str, str]:
-    return {
-        paths.SOC_ID: platform.soc_ids[0],
-        paths.MACHINE: f"Simulated {platform.title}",
-        paths.COMPATIBLE: platform.compatible[0],
-        paths.KERNEL: f"{bsp}-simulated",
-    }
+class Machine:
+    """`governor` and `busy` stand for what the host has asked of the board around a measurement."""
 
+    def __init__(self, platform: Platform, bsp: str, faults: list[str], neutron_sdk: str | None = None) -> None:
+        self.platform = platform
+        self.bsp = bsp
+        self.faults = faults
+        self.neutron = neutron_stack(bsp, neutron_sdk)
+        self.governor = "ondemand"
+        self.busy = False
+        self.npu_runs = 0
+        self.npu_models = 0
 
-def facts(platform: Platform, bsp: str, wanted: dict[str, Any]) -> dict[str, Any]:
-    release = RELEASES.get(bsp) or [*RELEASES.values()][-1]
-    npu = platform.npu
-    installed = {name: f"/usr/lib/{name}" for name in (npu.libraries[0], *npu.drivers)}
-    installed |= {name: f"/lib/firmware/{name}" for name in npu.firmware}
-    versions = {"numpy": "unknown", "tflite_runtime": release.tflite}
-    return {
-        "files": files(platform, bsp),
-        "unreadable": {},
-        "python": {"version": release.python, "executable": "/usr/bin/python3"},
-        "machine": "aarch64",
-        "uid": 0,
-        "cores": platform.cores,
-        "modules": {
-            name: {"version": versions[name]} if name in versions else {"error": "not installed"}
-            for name in wanted["modules"]
-        },
-        "programs": dict.fromkeys(wanted["programs"]),
-        "paths": {},
-        "devices": {npu.device: True},
-        "binaries": {
-            name: {"path": path, "sha256": hashlib.sha256(f"simulated {name} {bsp}".encode()).hexdigest()}
-            for name, path in installed.items()
-        },
-    }
+    def since(self, bsp: str) -> bool:
+        return version_of(self.bsp) >= version_of(bsp)
+
+    @property
+    def release(self) -> Release:
+        """A release beyond the table behaves as the nearest in it."""
+        return next((r for r in reversed(RELEASES.values()) if self.since(r.bsp)), next(iter(RELEASES.values())))
+
+    @property
+    def temperature_c(self) -> int:
+        heating = _HEATING_C_PER_RUN * self.npu_runs if "throttle" in self.faults else 0
+        return min(_IDLE_C + heating, _TRIP_C + 2)
+
+    @property
+    def throttled(self) -> bool:
+        return self.temperature_c >= _TRIP_C
+
+    def files(self) -> dict[str, str]:
+        platform = self.platform
+        cma_free_kb = 1_200 if "low-cma" in self.faults else 900_000
+        zone = {paths.TEMPERATURES: f"{self.temperature_c}000", paths.TRIP_TYPES: "passive"}
+        zone[paths.TRIP_TEMPERATURES] = f"{_TRIP_C}000"
+        khz = str(_FULL_KHZ // 2 if self.throttled else _FULL_KHZ)
+        cpufreq = {paths.GOVERNOR: self.governor, paths.CPU_CLOCK: khz, paths.CPU_CLOCK_LIMIT: khz}
+        cpufreq[paths.GOVERNORS] = "conservative ondemand userspace powersave performance schedutil"
+        return {
+            paths.SOC_ID: platform.soc_ids[0],
+            paths.MACHINE: f"Simulated {platform.title}",
+            paths.COMPATIBLE: platform.compatible[0],
+            paths.KERNEL: f"{self.bsp}-simulated",
+            paths.MEMORY: f"MemAvailable: 1700000 kB\nCmaFree: {cma_free_kb} kB",
+            **{pattern.replace("*", "0"): text for pattern, text in zone.items()},
+            **({} if platform.npu is ETHOS_U else cpufreq),  # The i.MX 93 has no cpufreq.
+        }
+
+    def facts(self, wanted: dict[str, Any]) -> dict[str, Any]:
+        npu = self.platform.npu
+        installed = {name: f"/usr/lib/{name}" for name in npu.drivers}
+        if "no-delegate" not in self.faults and version_of(self.bsp) >= _FIRST_DELEGATE[npu.name]:
+            installed[npu.libraries[0]] = f"/usr/lib/{npu.libraries[0]}"
+        if "no-firmware" not in self.faults:
+            installed |= {name: f"/lib/firmware/{name}" for name in npu.firmware}
+        elif not npu.firmware:  # VX has none, and loses its driver library instead.
+            del installed[npu.drivers[0]]
+        versions = {"numpy": "unknown", "tflite_runtime": self.release.tflite}
+        may_open = "device-permission" not in self.faults
+        return {
+            "files": self.files(),
+            "unreadable": {},
+            "python": {"version": self.release.python, "executable": "/usr/bin/python3"},
+            "machine": "aarch64",
+            "uid": 0 if may_open else 1000,
+            "cores": self.platform.cores,
+            "modules": {
+                name: {"version": versions[name]} if name in versions else {"error": "not installed"}
+                for name in wanted["modules"]
+            },
+            "programs": dict.fromkeys(wanted["programs"]),
+            "paths": {},
+            "devices": {npu.device: may_open},
+            "binaries": {
+                name: {"path": path, "sha256": hashlib.sha256(f"simulated {name} {self.bsp}".encode()).hexdigest()}
+                for name, path in installed.items()
+            },
+        }

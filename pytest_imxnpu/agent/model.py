@@ -1,0 +1,114 @@
+"""A model in an interpreter, and the stopwatch that times it."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from .runtime import Runtime
+
+
+class Model:
+    """The delegate is kept here because it must outlive the interpreter."""
+
+    def __init__(self, runtime: Runtime, request: dict[str, Any], delegate: Any) -> None:
+        self.interpreter = runtime.interpreter(request, delegate)
+        self._delegate = delegate
+        self._stateful = request["stateful"]
+        self._clock = runtime.clock_ns
+
+    def partitions(self) -> list[dict[str, list[int]]]:
+        """Ask before allocation, which adds XNNPACK's partitions: they look just like the NPU's."""
+        return [
+            {ends: [int(index) for index in node[ends]] for ends in ("inputs", "outputs")}
+            for node in self.interpreter._get_ops_details()
+            if node["op_name"] == "DELEGATE"
+        ]
+
+    def allocate(self) -> None:
+        self.interpreter.allocate_tensors()
+        self._inputs = [(detail["index"], tuple(detail["shape"])) for detail in self.interpreter.get_input_details()]
+        self._outputs = [detail["index"] for detail in self.interpreter.get_output_details()]
+
+    def feed(self, arrays: list[Any]) -> None:
+        if [shape for _, shape in self._inputs] != [array.shape for array in arrays]:
+            for (index, _), array in zip(self._inputs, arrays):
+                self.interpreter.resize_tensor_input(index, array.shape)
+            self.allocate()
+        for (index, _), array in zip(self._inputs, arrays):
+            self.interpreter.set_tensor(index, array)
+
+    def invoke(self) -> int:
+        """The nanoseconds that `invoke()` alone took."""
+        if self._stateful:
+            self.interpreter.reset_all_variables()
+        invoke, clock = self.interpreter.invoke, self._clock
+        start = clock()
+        invoke()
+        return clock() - start
+
+    def outputs(self) -> list[Any]:
+        return [self.interpreter.get_tensor(index) for index in self._outputs]
+
+
+class Stopwatch:
+    """Times runs on each of the samples in turn, and reads every run's outputs.
+
+    On one repeated input, an NPU that had stopped working would leave the right answer in its buffers.
+    """
+
+    def __init__(self, runtime: Runtime, model: Model, samples: list[list[Any]], period_ns: int) -> None:
+        self._runtime = runtime
+        self._model = model
+        self._samples = samples
+        self._period_ns = period_ns
+        self._runs = 0
+        self._due_ns = 0
+        # By sample: its first outputs, and of all later ones the farthest from those.
+        self._first: dict[int, list[Any]] = {}
+        self._farthest: dict[int, tuple[float, list[Any]]] = {}
+
+    def time(self, runs: int, limit_ns: float | None, seconds: float) -> tuple[list[int], int]:
+        """Up to `runs` times, and how long it all took on the board's clock, which `limit_ns` bounds.
+
+        It returns after `seconds` in any case, so that one deadline serves a hang in any run.
+        """
+        clock, deadline = self._runtime.clock_ns, time.monotonic() + seconds
+        start, times = clock(), []
+        while True:
+            times.append(self._run())
+            elapsed = clock() - start
+            if len(times) >= runs or time.monotonic() >= deadline or (limit_ns is not None and elapsed >= limit_ns):
+                return times, elapsed
+
+    def witnesses(self) -> list[tuple[int, list[Any]]]:
+        """The outputs that stand for all runs so far, each with the number of its sample."""
+        return [*self._first.items(), *((number, outputs) for number, (_, outputs) in self._farthest.items())]
+
+    def _run(self) -> int:
+        number = self._runs % len(self._samples)
+        self._runs += 1
+        self._model.feed(self._samples[number])
+        if self._period_ns:
+            now = self._runtime.clock_ns()
+            self._runtime.sleep(max(0, self._due_ns - now) / 1e9)
+            self._due_ns = max(now, self._due_ns) + self._period_ns
+        elapsed = self._model.invoke()
+        outputs = self._model.outputs()
+        first = self._first.setdefault(number, outputs)
+        if any(ours.tobytes() != theirs.tobytes() for ours, theirs in zip(outputs, first)):
+            distance = sum(map(_distance, outputs, first))
+            if distance > self._farthest.get(number, (-1,))[0]:
+                self._farthest[number] = distance, outputs
+        return elapsed
+
+
+def _distance(ours: Any, theirs: Any) -> float:
+    """Relative to the values' range, so that a large output does not hide a small one."""
+    if ours.shape != theirs.shape:
+        return float("inf")
+    if not ours.size:
+        return 0
+    ours, theirs = ours.astype("float64"), theirs.astype("float64")
+    distance = float(abs(ours - theirs).mean()) / (float(theirs.max() - theirs.min()) or 1)
+    return distance if distance >= 0 else float("inf")  # NaN is as far off as can be.

@@ -1,0 +1,115 @@
+"""Does VX's cached graph give what the freshly compiled one does?"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..errors import CannotJudge, RunError
+from ..findings import Finding, errors_in
+from ..lab import graph_cache
+from ..lab.loaded import Array
+from ..platforms.socs import VX
+from .budgets import significant
+from .check import checking, require_number
+from .deployment import Deployment
+from .model import Model, deployment_of
+from .parity import short_parity
+from .timing import Sample
+from .witnesses import few_samples, judge_witnesses
+
+
+@dataclass(frozen=True)
+class GraphCache:
+    """The first inference of a process that compiled the graph, and of one that loaded it."""
+
+    cold_first_ms: float
+    cached_first_ms: float
+    estimated: bool
+
+
+def assert_graph_cache(model: Model, inputs: Any = None, *, first_ms: float | None = None) -> GraphCache:
+    """Fail unless a new process that loads the cached graph is as right as the one that compiled it.
+
+    `first_ms` is a budget for its first inference. Only VX has such a cache: elsewhere the test skips.
+    """
+    deployment = deployment_of(model)
+    require_number("first_ms", first_ms, above=0)
+    lease = deployment.context.lease
+    if lease.platform.npu is not VX or deployment.delegate.kind == "cpu":
+        raise CannotJudge(f"only the VX delegate has a graph cache, and {deployment.name} does not run on it here")
+    samples = few_samples(deployment, inputs)
+    with checking(deployment, "graph_cache") as check:
+        check.findings += short_parity(deployment, inputs)
+        if not errors_in(check.findings):
+            result, findings = _cold_then_cached(deployment, inputs, samples)
+            check.metrics.update(vars(result), budgets={} if first_ms is None else {"first_ms": first_ms})
+            cold, cached = (
+                "~" * result.estimated + significant(ms) for ms in (result.cold_first_ms, result.cached_first_ms)
+            )
+            check.summary = f"first {cold} ms cold, {cached} ms cached"
+            check.findings += findings
+            if first_ms is not None and result.cached_first_ms > first_ms:
+                check.findings.append(
+                    Finding(
+                        code="latency-budget",
+                        blame="stack",
+                        message=f"With the cached graph, first is {cached} ms, over its budget of {first_ms:g} ms.",
+                        evidence=(f"without the cache: {cold} ms",),
+                        next_step="If the two are alike, the cache is of no use to this model: start it earlier.",
+                    )
+                )
+    return result
+
+
+def _cold_then_cached(deployment: Deployment, inputs: Any, samples: list[Sample]) -> tuple[GraphCache, list[Finding]]:
+    lease = deployment.context.lease
+    partitions = deployment.placement.partitions
+    options = {**deployment.delegate.options, "allowed_cache_mode": True, "cache_file_path": ""}
+    caching = Deployment(
+        deployment.context, deployment.prepared, replace(deployment.delegate, options=options), deployment.threads
+    )
+
+    def in_new_process() -> tuple[float, list[tuple[int, list[Array]]]]:
+        lease.unload()
+        outputs = list(enumerate(caching.run(samples)))
+        return caching.load().first_ms or 0.0, outputs
+
+    path = caching.load().request.options["cache_file_path"]
+    graph_cache.forget(lease.client, path)
+    cold_ms, cold = in_new_process()
+    findings = judge_witnesses(deployment, inputs, cold, "while the graph was cached")
+    if not graph_cache.exists(lease.client, path):
+        findings.append(_nothing_cached(path))
+    try:
+        cached_ms, cached = in_new_process()
+    except RunError as error:
+        graph_cache.forget(lease.client, path)
+        raise RunError(*(_blame_the_cache(finding, partitions) for finding in error.findings)) from None
+    wrong = judge_witnesses(deployment, inputs, cached, "with the cached graph")
+    findings += [_blame_the_cache(finding, partitions) for finding in wrong] + errors_in(caching.findings)
+    if errors_in(findings):
+        lease.unload()
+        graph_cache.forget(lease.client, path)
+    return GraphCache(cold_ms, cached_ms, lease.simulated), findings
+
+
+def _blame_the_cache(finding: Finding, partitions: int) -> Finding:
+    if finding.severity != "error":
+        return finding
+    shared = f" Its {partitions} partitions share one cache file." if partitions > 1 else ""
+    return replace(
+        finding,
+        blame="stack",
+        cause=f"The model ran when VX compiled it, and goes wrong when VX loads it from its cache.{shared}",
+        next_step="Leave allowed_cache_mode off for this model, and run one inference as the application starts.",
+    )
+
+
+def _nothing_cached(path: str) -> Finding:
+    return Finding(
+        code="inconclusive",
+        blame="stack",
+        message="The delegate wrote no cached graph, so both runs compiled their own.",
+        evidence=(f"cache_file_path: {path}",),
+        cause="This version of the delegate ignores allowed_cache_mode, or the folder is full.",
+        next_step="Run `imxnpu doctor`, and check the free space in the board's work folder.",
+    )

@@ -1,0 +1,165 @@
+"""The simulator reports, prints, places and takes its time as the real stacks do."""
+
+import argparse
+import json
+import time
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter
+
+from pytest_imxnpu import KNOWN_GOOD_INPUTS, KNOWN_GOOD_MODEL, Delegate, ModelFactory, RunError
+from pytest_imxnpu.checks.context import Context
+from pytest_imxnpu.cli.boards import holding
+from pytest_imxnpu.convert import simulated_neutron
+from pytest_imxnpu.graph import editing
+from pytest_imxnpu.graph.model import parse_graph, read_graph
+from pytest_imxnpu.lab.identity import identify, wanted_facts
+from pytest_imxnpu.lab.inventory import BoardEntry
+from pytest_imxnpu.lab.loaded import ModelFile
+from pytest_imxnpu.lab.stack import stack_of
+from pytest_imxnpu.platforms.neutron import neutron_stack
+from pytest_imxnpu.platforms.releases import RELEASES
+from pytest_imxnpu.platforms.socs import PLATFORMS
+from pytest_imxnpu.sim.machine import Machine
+from pytest_imxnpu.sim.planting import with_errors
+
+SHAPES = read_graph(KNOWN_GOOD_MODEL)
+PICTURE = np.random.default_rng(0).integers(-128, 128, SHAPES.inputs[0].shape).astype(SHAPES.inputs[0].dtype)
+
+
+@pytest.fixture
+def simulate(tmp_path, monkeypatch):
+    """Gives a held simulated board, and its `converted_model`."""
+    monkeypatch.chdir(tmp_path)
+    with ExitStack() as stack:
+
+        def hold(platform, **sim):
+            inventory = tmp_path / "boards.yaml"
+            inventory.write_text(json.dumps({"boards": {"it": {"platform": platform, "sim": sim}}}))
+            lease = stack.enter_context(holding("it", argparse.Namespace(npu_boards=inventory, npu_fault=[])))
+            return lease, ModelFactory(Context(lease=lease), lease.delegate())
+
+        yield hold
+
+
+def test_every_platform_and_bsp_reports_its_own_stack():
+    fingerprints = set()
+    for name, platform in PLATFORMS.items():
+        for bsp, release in RELEASES.items():
+            entry = BoardEntry(platform=name, sim={"bsp": bsp})
+            stack = stack_of(identify("it", entry, Machine(platform, bsp, []).facts(wanted_facts(entry))))
+            assert (stack["runtime_version"], stack["python"]) == (release.tflite, release.python)
+            assert ("governor" in stack) == (name != "imx93")
+            too_old = {"vx": (), "ethosu": ("5.15",), "neutron": ("5.15", "6.1.")}[platform.npu.name]
+            assert ("delegate" in stack) != bsp.startswith(too_old)
+            fingerprints.add(str(stack))
+    assert len(fingerprints) == len(PLATFORMS) * len(RELEASES)
+
+
+@pytest.mark.parametrize(
+    ("platform", "bsp", "real_log", "sign"),
+    [
+        ("imx8mp", "6.12.34", "imx8mp-yolov8n-npu.log", "Vx delegate:"),
+        ("imx93", "6.12.34", "imx93-yolov8n-npu.log", "Ethosu delegate:"),
+        ("imx95", "6.18.2", "imx95-yolov8n-npu.log", "Neutron delegate version"),
+    ],
+)
+def test_it_prints_the_lines_of_a_real_board(simulate, test_data, platform, bsp, real_log, sign):
+    real = [line for line in (test_data / "logs" / real_log).read_text().splitlines() if sign in line]
+    run = simulate(platform, bsp=bsp)[1](KNOWN_GOOD_MODEL).run(PICTURE)
+    assert [line for line in run.log.splitlines() if sign in line] == real != []
+    assert [finding for finding in run.findings if finding.severity == "error"] == []
+
+
+def test_a_file_for_a_newer_bsp_warns_returns_garbage_and_is_too_fast(simulate, tmp_path):
+    newer = tmp_path / "for-6.12.34.tflite"
+    newer.write_bytes(simulated_neutron.convert(SHAPES, "imx95", neutron_stack("6.12.34")))
+    right, wrong = (simulate("imx95", bsp=bsp)[1](KNOWN_GOOD_MODEL, converted=newer) for bsp in ("6.12.34", "6.12.20"))
+    good, bad = right.run(KNOWN_GOOD_INPUTS), wrong.run(KNOWN_GOOD_INPUTS)
+    assert "mismatch" not in good.log
+    assert "Warning: microcode version mismatch! 0xaf140cf5 (expected 0xcebb80a)\n" in bad.log
+    assert np.mean([a[0].argmax() == b[0].argmax() for a, b in zip(good.outputs, bad.outputs, strict=True)]) < 0.6
+    assert wrong.benchmark().median_ms < right.benchmark().median_ms / 4
+
+
+@pytest.mark.parametrize(
+    ("platform", "bsp", "partitions"),
+    [
+        ("imx95", "6.6.3", 0),
+        ("imx95", "6.6.36", 1),
+        ("imx95", "6.18.2", 0),
+        ("imx93", "6.1.1", 0),
+        ("imx93", "6.6.3", 1),
+    ],
+)
+def test_a_plain_model_is_taken_only_where_the_delegate_converts_online(simulate, platform, bsp, partitions):
+    lease, _ = simulate(platform, bsp=bsp)
+    loaded = lease.load(ModelFile("plain", SHAPES.content), lease.delegate())
+    assert min(1, len(loaded.partitions)) == partitions
+    assert f"with {len(loaded.partitions)} partitions." in loaded.worker.log
+
+
+def test_a_converted_file_does_not_run_without_its_delegate(simulate):
+    lease, _ = simulate("imx95")
+    converted = ModelFile("converted", simulated_neutron.convert(SHAPES, "imx95", neutron_stack(lease.bsp)))
+    with pytest.raises(RunError, match="unresolved custom op: NeutronGraph"):
+        lease.load(converted, Delegate("cpu"), source=ModelFile("source", SHAPES.content))
+
+
+def test_placement_and_time_follow_a_real_converted_file(simulate, corpus):
+    converted = corpus / "converted/vela/blazeface.vela-3.8.0.u65-256.tflite"
+    model = simulate("imx93")[1](corpus / "models/blazeface_int8_floatio.tflite", converted=converted)
+    assert model.placement.cpu_operators == ("QUANTIZE", "DEQUANTIZE", "DEQUANTIZE")
+    assert 1.97 / 2 < model.benchmark().mean_ms < 1.97 * 2
+
+
+def test_times_repeat_exactly_and_nothing_sleeps(simulate):
+    began = time.monotonic()
+    first, second = (simulate("imx8mp", faults="slow-start")[1](KNOWN_GOOD_MODEL).benchmark() for _ in range(2))
+    assert first.estimated
+    assert first.samples_ms == second.samples_ms
+    assert len(set(first.samples_ms)) > 25
+    assert time.monotonic() - began < first.first_ms / 1000
+
+
+def test_a_pinned_time_can_really_elapse(simulate):
+    model = simulate("imx8mp", latency_ms=50, realtime=True)[1](KNOWN_GOOD_MODEL)
+    assert model.benchmark(PICTURE, runs=1, warmup=0).first_ms == 50
+    began = time.monotonic()
+    assert model.benchmark(PICTURE, runs=10, warmup=0).samples_ms == (50,) * 10
+    assert time.monotonic() - began >= 0.5
+
+
+@pytest.mark.filterwarnings("ignore:.*preserve_all_tensors")
+def test_a_wrong_operator_spoils_its_own_output_and_all_that_follow():
+    def tensors(content):
+        interpreter = Interpreter(model_content=content, experimental_preserve_all_tensors=True)
+        interpreter.allocate_tensors()
+        interpreter.set_tensor(SHAPES.inputs[0].index, PICTURE)
+        interpreter.invoke()
+        return [interpreter.get_tensor(operator.outputs[0]) for operator in SHAPES.operators]
+
+    right = tensors(SHAPES.content)
+    for planted in range(len(right)):
+        spoiled = tensors(with_errors(SHAPES, [planted], drift=False))
+        differs = [not np.array_equal(ours, theirs) for ours, theirs in zip(spoiled, right, strict=True)]
+        assert differs[: planted + 2] == ([False] * planted + [True, True])[: len(right)]
+
+
+@pytest.mark.parametrize(("fault", "crashes"), [("crash-operator:41", True), ("crash-operator:1", False)])
+def test_a_cut_model_keeps_the_indices_of_its_original(simulate, tmp_path, fault, crashes):
+    cut = editing.unpack(SHAPES)
+    listed = json.dumps([40 + operator.index for operator in SHAPES.operators]).encode()
+    cut.buffers.append(schema.BufferT(data=np.frombuffer(listed, np.uint8)))
+    cut.metadata = [schema.MetadataT(name="imxnpu_source_operators", buffer=len(cut.buffers) - 1)]
+    path = tmp_path / "cut.tflite"
+    path.write_bytes(parse_graph(editing.pack(cut), path).content)
+    model = simulate("imx93", faults=fault)[1](path)
+    if crashes:
+        with pytest.raises(RunError, match="SIGSEGV"):
+            model.run(PICTURE)
+    else:
+        assert "fault-idle" not in [finding.code for finding in model.run(PICTURE).findings]
