@@ -1,5 +1,6 @@
 """Convert a model for a destination, through the cache, and check what comes out."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from ..errors import ConversionError, ModelError
 from ..findings import Blame, Finding
+from ..graph.concerns import concerns
 from ..graph.model import Graph, parse_graph
 from ..graph.placement import Placement, placement_of
 from ..graph.prediction import expected_on_npu
@@ -22,6 +24,7 @@ from .fitness import microcode_warnings, require_fit
 
 Progress = Callable[[str], None]
 _TAIL_LINES = 10
+_TRACEBACK = re.compile(r"^Traceback \(most recent call last\):\r?\n(?:  .*\n)*", re.MULTILINE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,7 +163,7 @@ class _Attempt:
         return [f"its whole log: {file}"] if file else []
 
     def _failure(self, problem: str | None, log: str, blame: Blame, next_step: str = "") -> ConversionError:
-        lines = [line[:300] for line in log.splitlines() if line.strip()]
+        lines = [line[:300] for line in _TRACEBACK.sub("", log).splitlines() if line.strip()]
         first_error = [line for line in lines[:-_TAIL_LINES] if line.lower().startswith("error")][:1]
         out_of_memory = problem == "crashed with SIGKILL"
         return ConversionError(
@@ -172,5 +175,6 @@ class _Attempt:
                 evidence=(*(f"log: {line}" for line in (*first_error, *lines[-_TAIL_LINES:])), *self._kept(log)),
                 cause="The system ran out of memory." if out_of_memory else "",
                 next_step=next_step or self.converter.next_step,
-            )
+            ),
+            *(() if blame in ("config", "lab") else concerns(self.source, for_vx=False)),
         )

@@ -1,0 +1,179 @@
+"""Conversion as a test meets it: on simulated boards, and on this machine taken for a real one."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from pytest_imxnpu import KNOWN_GOOD_MODEL
+from pytest_imxnpu.checks.context import Context
+from pytest_imxnpu.checks.preparation import prepare
+from pytest_imxnpu.convert.choice import converter_status
+from pytest_imxnpu.errors import ConfigError, ConversionError, ModelError
+from pytest_imxnpu.graph.model import parse_graph, read_graph
+from pytest_imxnpu.graph.provenance import provenance_of
+from pytest_imxnpu.lab.delegate import Delegate
+from pytest_imxnpu.lab.inventory import load_inventory
+from pytest_imxnpu.lab.leases import Leases
+
+NPU = Delegate("npu", "libdelegate.so")
+# Arm's Vela behind a launcher that notes its arguments.
+BOARD_VELA = '#!/bin/sh\necho "$PWD $*" >> "{calls}"\n{first}\nexec "{python}" -m ethosu.vela "$@"\n'
+
+
+@pytest.fixture
+def context_of(tmp_path):
+    held = []
+
+    def take(board, converters="{}", **more):
+        file = tmp_path / "inventory.yaml"
+        file.write_text(f"boards: {{it: {{{board}, lock_dir: {tmp_path}/lock}}}}\nconverters: {converters}")
+        inventory = load_inventory(file)
+        held.append(Leases(inventory.converters, lambda _: None))
+        return Context(lease=held[-1].acquire(inventory.boards), **more)
+
+    yield take
+    for leases in held:
+        leases.release()
+
+
+@pytest.fixture
+def imx93_with_vela(tmp_path, context_of, calls):
+    def take(converters="{}", first=""):
+        vela = tmp_path / "board-bin/vela"
+        vela.parent.mkdir()
+        vela.write_text(BOARD_VELA.format(calls=tmp_path / "calls", python=sys.executable, first=first))
+        vela.chmod(0o755)
+        (tmp_path / "board-tmp").mkdir()
+        env = f"env: {{PATH: '{vela.parent}:/usr/bin:/bin', TMPDIR: {tmp_path}/board-tmp}}"
+        return context_of(f"platform: imx93, local: true, python: {sys.executable}, {env}", converters)
+
+    return take
+
+
+def refusal(context, converted, source=KNOWN_GOOD_MODEL):
+    with pytest.raises(ConversionError) as raised:
+        prepare(context, source, converted, NPU, None)
+    return raised.value.findings[0]
+
+
+def test_the_hosts_vela_builds_for_the_imx93(convert):
+    result = convert("imx93")
+    assert provenance_of(read_graph(Path(result.file))).target == "ethos-u65-256"
+    assert "Ethos_U65_High_End" in Path(result.log).read_text()
+
+
+def test_flags_that_build_for_another_npu_are_caught(inventory, convert):
+    flags = "--accelerator-config, ethos-u65-512"
+    inventory(f"converters: {{vela: {{flags: [{flags}]}}}}")
+    assert convert("imx93").codes == ["wrong-target"]
+
+
+def test_vela_exiting_0_with_nothing_on_the_npu_is_a_failure_with_its_reason(convert, corpus):
+    result = convert("imx93", model=corpus / "models/mlperf_anomaly_float32.tflite")
+    assert (result.status, result.codes) == (1, ["not-delegated"])
+    assert result.findings[0]["evidence"][0].startswith("10 x FULLY_CONNECTED: Vela: ")
+
+
+def test_the_boards_own_vela_is_used_and_leaves_nothing_behind(tmp_path, imx93_with_vela, calls):
+    (tmp_path / "my.ini").write_text("[Memory_Mode.Mine]\nconst_mem_area=Axi1\n")
+    context = imx93_with_vela(
+        "{vela: {flags: [--config, my.ini]}}", first='[ -z "$5" ] || cat "$5" || exit 9; set -- "$1" $2 $3 $6 $7'
+    )
+    for _ in range(2):
+        prepared = prepare(context, KNOWN_GOOD_MODEL, None, NPU, None)
+    assert prepared.converter.endswith("on it")
+    assert provenance_of(prepared.converted).target == "ethos-u65-256"
+    version, conversion = calls()
+    assert version.endswith("--version")
+    folder = conversion.split()[0]
+    assert f"--config {folder}/my.ini" in conversion
+    assert not Path(folder).exists()
+
+
+def test_a_failure_of_the_boards_vela_is_reported_once_and_not_papered_over(imx93_with_vela, calls):
+    context = imx93_with_vela(first='[ "$1" = --version ] && echo 3.12.0 && exit; echo MemoryError; exit 1')
+    for _ in range(2):
+        finding = refusal(context, None)
+    assert "Vela 3.12.0 on it ended with exit status 1" in finding.message
+    assert "log: MemoryError" in finding.evidence
+    assert "on_board: false" in finding.next_step
+    assert len(calls()) == 2
+    assert not Path(calls()[1].split()[0]).exists()
+
+
+def test_a_real_board_refuses_the_simulators_file_and_names_its_converter(context_of, convert):
+    context = context_of("platform: imx95, local: true, bsp: 6.12.34")
+    finding = refusal(context, convert("sim:imx95@6.12.34").file)
+    assert (finding.code, "simulator" in finding.message) == ("wrong-target", True)
+    status = converter_status(context.lease)
+    assert (status.found, "SDK_25_09" in status.needed) == (None, True)
+    assert status.findings == (refusal(context, None),)
+
+
+def test_files_of_the_user(context_of, corpus, neutron_file, tmp_path):
+    said = []
+    context = context_of("platform: imx95, sim: {bsp: 6.12.20}", progress=said.append)
+    right, other_bsp = neutron_file("2.0.2", 0x0CEBB80A), neutron_file("2.1.3", 0xAF140CF5)
+    prepared = prepare(context, KNOWN_GOOD_MODEL, {"i.MX 95": right, "imx93": "absent.tflite"}, NPU, None)
+    assert (prepared.own_file, prepared.findings) == (True, ())
+    (warning,) = prepare(context, KNOWN_GOOD_MODEL, other_bsp, NPU, None).findings
+    assert (warning.code, warning.severity) == ("microcode-mismatch", "warning")
+    assert said == [f"warning: {warning.message}"]
+    assert context.record.findings == [warning]
+    assert refusal(context, neutron_file("2.0.2", 0x0CEBB80A, "imx952")).code == "wrong-target"
+    assert refusal(context, corpus / "converted/vela/blazeface.vela-3.8.0.u65-256.tflite").code == "wrong-target"
+    assert "inputs and outputs" in refusal(context, right, corpus / "models/person_detect_int8.tflite").message
+    with pytest.raises(ModelError, match="already converted"):
+        prepare(context, right, None, NPU, None)
+    for mistake in (True, {"imx95": None}, {"imx59": right}, {"imx95": right, "i.MX 95": right}):
+        with pytest.raises(ConfigError):
+            prepare(context, KNOWN_GOOD_MODEL, mistake, NPU, None)
+    in_memory = parse_graph(KNOWN_GOOD_MODEL.read_bytes(), Path("piece-1.tflite"))
+    assert provenance_of(prepare(context, in_memory, None, NPU, None).converted).microcode == 0x0CEBB80A
+
+
+def test_a_hooks_result_is_checked_like_any_file(run_tests, pytester, neutron_file):
+    right, wrong = neutron_file("2.0.2", 0x0CEBB80A), neutron_file("2.0.2", 0x0CEBB80A, "mcxn94x")
+    pytester.makeconftest(f"""
+        import shutil
+
+        def pytest_imxnpu_convert(source, board, output):
+            if source.stem == "right":
+                return bool(shutil.copy({str(right)!r}, output))
+            if source.stem == "raises":
+                raise OSError("no licence")
+            return {{"wrong": {str(wrong)!r}, "lies": True, "false": False, "builtin": None}}[source.stem]
+    """)
+    source = """
+        import shutil
+
+        @pytest.mark.parametrize("name", ["right", "builtin", "wrong", "lies", "false", "raises"])
+        def test_it(converted_model, tmp_path, name):
+            assert converted_model(shutil.copy(MODEL, tmp_path / f"{name}.tflite")).placement.fraction == 1
+    """
+    result = run_tests(source, "--board", "sim:imx95@6.12.20")
+    result.assert_outcomes(passed=2, failed=4)
+    assert result.codes == ["wrong-target", *["conversion-failed"] * 3]
+
+
+def test_a_fallback_lists_the_cpu_operators_with_velas_reason(run_tests, corpus):
+    source = f"""
+        def test_it(converted_model):
+            model = converted_model({str(corpus / "models/ds_cnn_s_kws_int8_floatio.tflite")!r})
+            assert_delegated(model, allow_cpu=["QUANTIZE"])
+    """
+    result = run_tests(source, "--board", "sim:imx93")
+    assert "cpu-fallback" in result.codes
+    result.stdout.fnmatch_lines(["E * on the CPU: 1 x DEQUANTIZE (Vela: *Float32*)"])
+
+
+def test_each_signature_runs_its_own_subgraph(run_tests, corpus):
+    source = f"""
+        def test_it(converted_model):
+            path, x = {str(corpus / "models/two_signatures_int8.tflite")!r}, [np.int8([100])]
+            add, multiply, default = (converted_model(path, signature=s).run(x) for s in ("add", "multiply", None))
+            assert default.outputs[0][0] == add.outputs[0][0] != multiply.outputs[0][0]
+            assert ["untested-signatures" in str(run.findings) for run in (add, default)] == [False, True]
+    """
+    run_tests(source, "--board", "sim:imx93").assert_outcomes(passed=1)

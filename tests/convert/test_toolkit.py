@@ -1,0 +1,127 @@
+"""The eIQ AI Toolkit's flow, against a local server that has only the documented routes."""
+
+import argparse
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from pytest_imxnpu import KNOWN_GOOD_MODEL
+from pytest_imxnpu.cli import toolkit
+from pytest_imxnpu.cli.boards import add_inventory_option
+from pytest_imxnpu.errors import ConfigError, ImxNpuError
+
+DEVICE = "http://board.example:10818"
+
+
+def state(kind, **fields):
+    return {"data": {kind: fields}}
+
+
+PROFILED = state("profiling", status="success", layers=[{"name": "conv", "µs": 1.5}], unheard_of={"kept": None})
+
+
+@pytest.fixture
+def service():
+    """`routes` holds each route's replies in turn, the last one for good. A tuple sets the HTTP status."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            url = urlsplit(self.path)
+            route = f"{self.command} {url.path}"
+            server.requests[route] = parse_qs(url.query), self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            replies = server.routes.get(route, [(404, {})])
+            reply = replies.pop(0) if len(replies) > 1 else replies[0]
+            status, reply = reply if isinstance(reply, tuple) else (200, reply)
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(reply if isinstance(reply, bytes) else json.dumps(reply).encode())
+
+        do_POST = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests = {}
+        server.routes = {
+            "POST /devices": [{}],
+            "GET /devices/info": [state("device", device_available=True)],
+            "POST /models": [state("model", uuid="m1")],
+            "POST /models/m1": [{}],
+            "GET /models/m1": [state("model", status="in_progress"), state("model", status="ready")],
+            "GET /optimizations/passes": [{"data": {"passes": [{"type": "NeutronConversion"}]}}],
+            "POST /optimizations/run": [state("optimization", uuid="o1")],
+            "GET /optimizations/o1": [state("optimization", status="success", artifacts=[{"artifact_id": "a1"}])],
+            "POST /profiling/run_on_device": [state("profiling", uuid="p1")],
+            "GET /profiling/p1": [state("profiling", status="warming_up"), PROFILED],
+        }
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def profile(service, *more, delegate=None, model=KNOWN_GOOD_MODEL, board="imx95@6.12.34"):
+    parser = argparse.ArgumentParser()
+    toolkit.add_arguments(parser)
+    add_inventory_option(parser)
+    words = ["--toolkit", f"http://127.0.0.1:{service.server_port}", "--device", DEVICE, "--for", board, *more]
+    return toolkit.run(parser.parse_args(words, argparse.Namespace(model=model, json=True, delegate=delegate)))
+
+
+def test_the_documented_flow(service, capsys):
+    assert profile(service) == 0
+    out, err = capsys.readouterr()
+    assert json.loads(out)["profiling"] == PROFILED
+    assert "'warming_up'" in err
+    requests = service.requests
+    assert list(requests) == list(service.routes)
+    assert requests["GET /devices/info"][0] == {"url_address": [DEVICE]}
+    assert requests["POST /models"][0] == {"model_name": ["shapes_int8.tflite"]}
+    assert b'name="model_file"' in requests["POST /models/m1"][1]
+    assert KNOWN_GOOD_MODEL.read_bytes() in requests["POST /models/m1"][1]
+    assert json.loads(requests["POST /optimizations/run"][1]) == {
+        "model_uuid": "m1",
+        "passes": [{"type": "NeutronConversion", "config": {"target": "imx95", "flavor": "LF6.12.34_2.1.0"}}],
+    }
+    asked = json.loads(requests["POST /profiling/run_on_device"][1])
+    assert (asked["model_uuid"], asked["target_url"], asked["delegate"]) == ("m1", DEVICE, "npu")
+
+
+def test_nothing_is_converted_for_the_cpu_or_twice(service, neutron_file):
+    service.routes["POST /devices"] = [(409, {"detail": "registered already"})]
+    assert profile(service, delegate="cpu") == profile(service, model=neutron_file("2.1.3", 0xAF140CF5)) == 0
+    assert "POST /optimizations/run" not in service.requests
+
+
+@pytest.mark.parametrize(
+    ("route", "reply", "code", "words"),
+    [
+        ("GET /devices/info", {"device_available": False}, "board-unreachable", "device_available"),
+        ("POST /models", (500, b"<h1>Oops</h1>"), "toolkit-failed", "<h1>Oops</h1>"),
+        ("POST /models", [1], "toolkit-failed", "no data.model.uuid"),
+        ("POST /models/m1", (307, {}), "toolkit-failed", "HTTP 307"),
+        ("GET /optimizations/passes", {"data": {"passes": []}}, "conversion-failed", "no pass NeutronConversion"),
+        ("GET /optimizations/o1", state("optimization", status="FAILED", why="op 7"), "conversion-failed", "op 7"),
+        ("GET /profiling/p1", state("profiling", status="Pondering"), "timeout", "'Pondering' at the deadline"),
+    ],
+)
+def test_failures_show_the_reply_as_it_came(service, capsys, route, reply, code, words):
+    service.routes[route] = [reply]
+    with pytest.raises(ImxNpuError) as raised:
+        profile(service, "--toolkit-timeout", "2" if code == "timeout" else "60")
+    assert raised.value.findings[-1].code == code
+    assert words in str(raised.value)
+    assert route in json.loads(capsys.readouterr().out)["replies"]
+
+
+@pytest.mark.parametrize(
+    ("board", "more"),
+    [("imx95@6.18.2", []), ("imx95", []), ("imx93", ["--toolkit", "localhost"]), ("imx93", ["--toolkit-timeout=nan"])],
+)
+def test_what_cannot_work_is_refused_before_any_request(service, board, more):
+    with pytest.raises(ConfigError):
+        profile(service, *more, board=board)
+    assert service.requests == {}

@@ -1,0 +1,193 @@
+import gzip
+import io
+import json
+import random
+import textwrap
+
+import pytest
+
+from pytest_imxnpu.cli import main
+from pytest_imxnpu.platforms.log_lines import LINES
+from pytest_imxnpu.platforms.logs import clean_lines, hits_in, read_log
+from pytest_imxnpu.platforms.saved_logs import decode, explain
+
+# By log: its errors and warnings, and words that its reading must have.
+READINGS = {
+    "imx8mp-ssd-failed-to-verify": (["invoke-failed"], "display"),
+    "imx8mp-ssd-npu-wrapped-lines": ([], "13.65 ms on average, and the first 7823.40 ms"),
+    "imx8mp-yolov8n-cpu-mistyped-flag": (["ignored-flag"], "Did you mean --num_threads?"),
+    "imx8mp-yolov8n-npu": ([], "completely executed"),
+    "imx93-yolov8n-cpu": ([], "[cpu-run]"),
+    "imx93-yolov8n-npu": ([], "took 8 of 15 nodes"),
+    "imx95-label-image-flat-scores": (["dead-output"], "flat"),
+    "imx95-label-image-microcode-mismatch": (["microcode-mismatch", "dead-output"], "0x0cebb80a (BSP 6.12.20"),
+    "imx95-label-image-no-classes": (["dead-output"], "that of BSP 6.12.34"),
+    "imx95-yolov8n-cpu": ([], "[cpu-run]"),
+    "imx95-yolov8n-npu": ([], "took 1 of 33 nodes. That is not the NPU's share"),
+}
+
+
+def each_line(pattern):
+    return lambda text: "".join(pattern.format(line) + "\n" for line in text.splitlines()).encode()
+
+
+def wrapped(split):
+    return lambda text: "\n".join(part for line in text.splitlines() for part in split(line) or [""]).encode()
+
+
+AS_SAVED = {
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "script": lambda text: text.replace("\n", "\r\r\n").encode(),
+    "utf-8 with a mark": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 without a mark": lambda text: text.encode("utf-16-be"),
+    "colours": lambda text: each_line("\x1b[1;31m{}\x1b[0m")(text.replace("INFO:", "INFO\x1b[0m:")),
+    "minicom": each_line("[2025-10-03 14:02:11.042] {}"),
+    "dmesg": each_line("[  412.003112] {}"),
+    "ci": each_line("2025-10-03T14:02:11.0421234Z {}"),
+    "journal": each_line("Oct  3 14:02:11 imx95evk label_image[812]: {}"),
+    "compose": each_line("vision-1  | {}"),
+    "quoted": each_line("> {}"),
+    "indented": each_line("    {}"),
+    "cut at 40 columns": wrapped(lambda line: [line[at : at + 40] for at in range(0, len(line), 40)]),
+    "wrapped at words": wrapped(lambda line: textwrap.wrap(line, 50)),
+}
+
+
+def serious(findings):
+    return [finding.code for finding in findings if finding.severity != "note"]
+
+
+def test_every_real_log_gets_its_reading(test_data):
+    logs = {file.stem: explain(file.read_text()) for file in test_data.glob("logs/*.log")}
+    assert {name: serious(found) for name, found in logs.items()} == {name: r[0] for name, r in READINGS.items()}
+    for name, findings in logs.items():
+        text = "\n".join(map(str, findings))
+        assert READINGS[name][1] in text
+        assert ("[cpu-run]" in text) == ("-cpu" in name)
+
+
+@pytest.mark.parametrize("way", AS_SAVED)
+def test_how_a_log_was_saved_changes_nothing(test_data, way):
+    for name in READINGS:
+        text = (test_data / f"logs/{name}.log").read_text()
+        saved = explain(decode(AS_SAVED[way](text)))
+        assert [(f.severity, f.message) for f in saved] == [(f.severity, f.message) for f in explain(text)], name
+
+
+SAMPLES = {
+    "error microcode-mismatch": [
+        "Warning: microcode version mismatch! 0xaf140cf5 (expected 0xcebb80a)",
+        "Error: microcode version mismatch! 0x1c933f1b",
+        "Microcode version mismatch! Neutron Driver is 3.1.1-0X447b3538 but model converted with 3.0.1-0Xd5d7918e.",
+        "Microcode version mismatch! Model converted with 3.0.1-0Xd5d7918e",
+        "Error: corrupted microcode! 0x0",
+    ],
+    "error delegate-unavailable": [
+        "Failed to open the device",
+        "ERROR: Failed to create ethos_u driver.\nERROR: Encountered unresolved custom op: ethos-u.",
+        "Encountered unresolved custom op: NeutronGraph.\nNode number 0 (NeutronGraph) failed to prepare.",
+        "ERROR: Failed to apply EXTERNAL delegate.\nERROR: Benchmarking failed.",
+    ],
+    "error invoke-failed": [
+        "Failed to alloc dram buffer, size: 0x400000",
+        "ioctl failed: NEUTRON_IOCTL_INFERENCE_CREATE",
+        "neutron_delegate.cc:261 neutronRC != ENONE (113203 != 0)",
+        "Unsupported vela compiled model.",
+        "Ethos_u inference failed",
+        "ERROR: Failed to verify graph\nERROR: Node number 168 (Vx Delegate) failed to invoke.",
+        "ERROR: Failed to run graph",
+        "Encountered unresolved custom op: Convolution2DTransposeBias.",
+        "Didn't find op for builtin opcode 'FULLY_CONNECTED' version '12'.",
+        "Node number 3 (CONV_2D) failed to prepare.",
+    ],
+    "error conversion-failed": ["Failed to build model, out of memory"],
+    "error wrong-target": ["NPU config mismatch. npu.product=1, optimizer.product=0", "Fast memory area too small."],
+    "error crash": ['Assertion `false && "Map axis failed."\' failed.', "Segmentation fault (core dumped)"],
+    "error cpu-fallback": ["ERROR: Disallowed CPU fallback detected."],
+    "warning not-delegated": [
+        "INFO: NeutronDelegate delegate: 0 nodes delegated out of 31 nodes with 0 partitions.",
+        "Though EXTERNAL delegate is explicitly applied, the model graph will not be executed by the delegate.",
+    ],
+    "warning ignored-flag": ["WARN: Unconsumed cmdline flags: --mum_threads=4"],
+    "note delegated": [
+        "INFO: EthosuDelegate: 10 nodes delegated out of 15 nodes with 8 partitions.",
+        "Explicitly applied EXTERNAL delegate, and the model graph will be completely executed by the delegate.",
+    ],
+    "note delegate-version": ["INFO: Neutron delegate version: v1.0.0-01234567, non-zerocp."],
+    "note timing": ["Inference timings in us: Init: 1, First inference: 2, Warmup (avg): 1.6e+07, Inference (avg): 4"],
+    "note cpu-operator": [
+        "ERROR: Fallback unsupported op 44 to TfLite",
+        "ERROR: Int64 input is not supported",
+        "ERROR: hybrid data type is not supported in conv2d.",
+    ],
+    "note harmless": [
+        "WARNING: Fallback unsupported op 32 to TfLite",
+        "W [HandleLayoutInfer:332]Op 162: default layout inference pass.",
+        "INFO: Vx delegate: error_during_invoke set to 0.",
+        "Error in cpuinfo: prctl(PR_SVE_GET_VL) failed",
+        "INFO: Created TensorFlow Lite XNNPACK delegate for CPU.",
+        "remoteproc remoteproc0: Booting fw image NeutronFirmware.elf, size 43532",
+    ],
+}
+
+
+@pytest.mark.parametrize(("meaning", "text"), [(meaning, text) for meaning in SAMPLES for text in SAMPLES[meaning]])
+def test_each_line_gives_one_finding(meaning, text):
+    (finding,) = read_log(text)
+    assert f"{finding.severity} {finding.code}" == meaning
+    assert finding.evidence == tuple(text.splitlines())
+    assert finding.next_step or finding.severity == "note"
+
+
+def test_every_row_of_the_table_has_a_sample():
+    met = {hit.row for texts in SAMPLES.values() for text in texts for hit in hits_in(clean_lines(text))}
+    assert met == set(LINES)
+
+
+def test_noise_says_nothing_and_hides_nothing():
+    noise = random.Random(0).randbytes(1 << 17).decode(errors="replace")
+    for filler in (noise, noise.replace("\n", "").replace("\r", ""), "ERROR: " * 20000, "[1" * 60000, " " * 100000):
+        assert read_log(filler) == []
+        (finding,) = read_log(f"{filler}Warning: microcode version mismatch! 0x1 (expected 0x2){filler}")
+        assert finding.code == "microcode-mismatch"
+        assert "microcode" in finding.evidence[0]
+
+
+HEALTHY = """\
+INFO: Loaded model m.tflite
+INFO: EXTERNAL delegate created.
+INFO: average time: 1.3 ms
+INFO: 0.768627: 653 military uniform
+INFO: 0.0039: 907 Windsor tie
+INFO: 0.0039: 458 bow tie
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (HEALTHY, []),
+        (HEALTHY + HEALTHY[: HEALTHY.index("INFO: 0.7")], ["error dead-output"]),
+        (HEALTHY + "ERROR: something new\n", ["warning unknown-log-line"]),
+        ("Inference time: 1.0 ms\n" + "0.003922: 1:tench\n" * 5, ["error dead-output"]),
+        (SAMPLES["warning not-delegated"][0], ["error not-delegated"]),
+        ("Vx delegate: device num set to 0.\nEncountered unresolved custom op: ethos-u.", ["error wrong-target"]),
+    ],
+)
+def test_a_whole_run(text, expected):
+    assert [f"{f.severity} {f.code}" for f in explain(text) if f.severity != "note"] == expected
+
+
+def test_the_command(tmp_path, capsys, monkeypatch):
+    line = SAMPLES["error microcode-mismatch"][0]
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(line.encode("utf-16")))))
+    assert main(["explain", "-", "--json"]) == 1
+    assert json.loads(capsys.readouterr().out)["findings"][0]["evidence"] == [line]
+    (tmp_path / "run.log").write_text(HEALTHY + "ERROR: \x07bell")
+    assert main(["explain", str(tmp_path / "run.log")]) == 0
+    assert "\\x07bell" in capsys.readouterr().out
+    (tmp_path / "empty.txt").touch()
+    for name, words in (("rum.log", "Did you mean 'run.log'"), ("empty.txt", "2>&1"), (".", "cannot read")):
+        assert main(["explain", str(tmp_path / name)]) == 2
+        assert words in capsys.readouterr().err
