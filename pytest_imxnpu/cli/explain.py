@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    findings = explain(_text_of(arguments.log))
+    findings = explain(saved_log(arguments.log))
     counts = Counter(finding.severity for finding in findings)
     if arguments.json:
         print(json.dumps({"findings": plain(findings)}, indent=2))
@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if errors_in(findings) else 0
 
 
-def _text_of(given: str | None) -> str:
+def saved_log(given: str | None) -> str:
     name = "standard input" if given in (None, "-") else str(given)
     try:
         if given not in (None, "-"):

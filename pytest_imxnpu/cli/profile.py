@@ -20,7 +20,7 @@ from ..lab.lease import Lease
 from ..platforms.tool_timings import STATISTICS, ToolTimings, count_runs
 from ..report.record import plain
 from . import boards, toolkit
-from .explain import _text_of
+from .explain import saved_log
 
 _SHOWN_STATISTICS = ("mean", "median", "p95", "min", "max")
 _SHOWN_TYPES = 12
@@ -96,7 +96,7 @@ def _check_usage(arguments: argparse.Namespace) -> None:
 
 
 def _saved(path: Path) -> Profile:
-    log = _text_of(str(path))
+    log = saved_log(str(path))
     if (runs := count_runs(log)) > 1:
         raise ConfigError(f"{path}: it holds {runs} runs. Save each to a file of its own, and repeat --log.")
     return profiling.profile_of(str(path), log)

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -28,10 +29,7 @@ class Ending:
     timed_out: bool = False
 
 
-def run_child(
-    command: Sequence[str], folder: Path, timeout: float, waiting: Callable[[float], None] = lambda _: None
-) -> Ending:
-    """`waiting` hears the seconds so far, now and then."""
+def run_child(command: Sequence[str], folder: Path, timeout: float) -> Ending:
     # Our own helper modules must be importable there, however this process found them.
     path = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]
     ours = any(word.startswith(f"{__package__}.") for word in command)
@@ -44,8 +42,26 @@ def run_child(
         except OSError as error:
             return Ending("", f"could not be started: {error.strerror}: {error.filename or command[0]}")
         with _ending_all_of(process):
-            stopped = _wait(process, log, timeout, waiting)
+            stopped = _wait(process, log, timeout)
         return Ending(_text_of(log), stopped or problem_of(process.returncode), stopped == overdue(timeout))
+
+
+@contextlib.contextmanager
+def reporting(waiting: Callable[[float], None]) -> Iterator[None]:
+    """`waiting` hears the seconds so far, now and then, until the block ends."""
+    start, done = time.monotonic(), threading.Event()
+
+    def report() -> None:
+        while not done.wait(_REPORT_SECONDS):
+            waiting(time.monotonic() - start)
+
+    thread = threading.Thread(target=report, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 def overdue(timeout: float) -> str:
@@ -59,19 +75,15 @@ def problem_of(returncode: int) -> str | None:
     return f"ended with exit status {returncode}" if returncode else None
 
 
-def _wait(
-    process: subprocess.Popen[bytes], log: IO[bytes], timeout: float, waiting: Callable[[float], None]
-) -> str | None:
+def _wait(process: subprocess.Popen[bytes], log: IO[bytes], timeout: float) -> str | None:
     """Why the process must be stopped; None when it has ended."""
-    start, reported = time.monotonic(), 0.0
+    start = time.monotonic()
     while (elapsed := time.monotonic() - start) < timeout:
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(min(0.25, timeout - elapsed))
             return None
         if os.fstat(log.fileno()).st_size > _FLOOD_BYTES:
             return f"printed over {_FLOOD_BYTES >> 20} MiB, and was stopped"
-        if elapsed - reported >= _REPORT_SECONDS:
-            waiting(reported := elapsed)
     return overdue(timeout)
 
 

@@ -17,6 +17,7 @@ from ..graph.provenance import Provenance, provenance_of
 from ..graph.reasons import cpu_reasons
 from ..platforms.socs import NEUTRON, VX
 from .cache import Entry, Slot
+from .child import reporting
 from .choice import choose
 from .converter import Converter, Job
 from .destination import Destination
@@ -133,14 +134,14 @@ class _Attempt:
             source=folder / "model.tflite",
             output=folder / "converted.tflite",
             timeout=self.destination.settings.timeout,
-            waiting=lambda seconds: progress(f"still {doing}, {seconds:.0f} s so far"),
         )
         try:
             job.source.write_bytes(self.source.content)
         except OSError as error:
             raise self._failure(f"could not be given the model: {error.strerror}: {folder}", "", "lab") from None
         progress(doing)
-        ending = self.converter.run(job)
+        with reporting(lambda seconds: progress(f"still {doing}, {seconds:.0f} s so far")):
+            ending = self.converter.run(job)
         if ending.timed_out:
             raise self._failure(ending.problem, ending.log, "stack", "Raise converters.timeout in the inventory.")
         if ending.problem:

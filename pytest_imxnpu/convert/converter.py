@@ -22,10 +22,9 @@ class Job:
     source: Path
     output: Path
     timeout: float
-    waiting: Callable[[float], None]
 
     def run(self, command: Sequence[str], folder: Path | None = None) -> Ending:
-        return run_child(command, folder or self.source.parent, self.timeout, self.waiting)
+        return run_child(command, folder or self.source.parent, self.timeout)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,6 +30,8 @@ _NXP_SETTINGS = (
     *("--arena-cache-size", "393216"),
 )
 _DISTRIBUTIONS = ("nxp-ethos-u-vela", "ethos-u-vela")
+# We hold the board's lock, so any such folder is one that a killed run left.
+_NEW_FOLDER = 'cd "${1:-${TMPDIR:-/tmp}}" || exit; rm -rf imxnpu-vela-*; mktemp -d "$PWD/imxnpu-vela-XXXXXX"'
 _USE_THE_HOSTS = "To use the host's Vela, set `converters: {vela: {on_board: false}}` in the inventory."
 
 
@@ -100,15 +102,15 @@ def _boards_own(lease: Lease, program: str, flags: Sequence[str]) -> Converter:
         title=f"Vela {version} on {lease.name}",
         # NXP patches Vela without changing its number, so the BSP is part of what it is.
         identity=("vela on a board", version, lease.bsp or lease.name, *_ACCELERATOR, *identity_of(flags)),
-        run=partial(_run_on_board, Board(lease), program, flags),
+        run=partial(_run_on_board, lease, program, flags),
         next_step=f"Read its log. {_USE_THE_HOSTS}",
     )
 
 
-def _run_on_board(board: Board, program: str, flags: Sequence[str], job: Job) -> Ending:
-    log, folder = "", None
+def _run_on_board(lease: Lease, program: str, flags: Sequence[str], job: Job) -> Ending:
+    board, log, folder = Board(lease), "", None
     try:
-        folder = board.run(["mktemp", "-d"]).stdout.strip()
+        folder = board.run(["sh", "-c", _NEW_FOLDER, "sh", lease.entry.workdir or ""]).stdout.strip()
         board.put(job.source, folder)
         # The fork's other defaults are right, and older forks lack the names that would repeat them.
         command = [program, job.source.name, *_ACCELERATOR, *(_sent(board, folder, flag) for flag in flags)]

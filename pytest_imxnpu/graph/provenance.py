@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ..platforms.neutron import NEUTRON_STACKS, NeutronStack, stack_of_microcode
+from ..platforms.neutron import NeutronStack, stack_of_microcode
 from ..platforms.socs import ETHOS_U, NEUTRON, NPU_OPERATORS, PLATFORMS, Npu, Platform
 from .model import Graph, Operator, Subgraph
 
@@ -34,10 +34,8 @@ class Provenance:
         if self.version and stack.version:
             return self.version != stack.version
         maker = stack_of_microcode(self.microcode) if self.microcode else None
-        if maker is None or not (stack.version or stack.bsp in NEUTRON_STACKS):
-            return False
-        # An SDK that no listed BSP ships may well be that of a BSP whose converter is unpublished.
-        return maker.bsp is not None or not stack.hint
+        # An SDK that no BSP is known to ship may be that of a BSP whose converter nobody has named.
+        return maker is not None and (stack.has_known_converter or bool(maker.bsp and stack.bsp))
 
     @property
     def platforms(self) -> list[str]:

@@ -46,6 +46,7 @@ _GARBAGE = "The converter does not match the board's driver and firmware. The mo
 _RECONVERT = "Convert the model with the converter of the board's BSP or Neutron SDK; `imxnpu doctor` names it."
 _DOCTOR = "Run `imxnpu doctor`: if its known-good model fails too, the stack is at fault."
 _COUNTS = r"(?: delegate)?: (?P<taken>{}) nodes delegated out of (?P<nodes>\d{{1,6}}) nodes"
+_NODE_FAILED = r"Node number (?P<node>\d{{1,6}}) \((?P<operator>{})\) failed to (?P<phase>invoke|prepare)"
 _NPU_DELEGATE = "(?P<delegate>Neutron|Ethosu)Delegate"
 
 # Where two rows match the same text, the earlier one wins.
@@ -230,11 +231,18 @@ LINES = (
         "Export it with the TensorFlow version of the BSP.",
     ),
     Aftermath(
-        r"Node number (?P<node>\d{1,6}) \((?P<operator>[\w-]{1,60})\) failed to (?P<phase>invoke|prepare)",
+        _NODE_FAILED.format(r"\w{0,20}Delegate"),
         Meaning("invoke-failed", "error", "stack"),
-        "Node {node} of the model failed to {phase}.",
+        "The delegate's part of the model, node {node}, failed to {phase}.",
         "The lines before this one usually say why.",
         _DOCTOR,
+    ),
+    Aftermath(
+        _NODE_FAILED.format(r"[\w-]{1,60}"),
+        Meaning("invoke-failed", "error", "model"),
+        "Node {node} of the model, {operator}, failed to {phase} on the CPU.",
+        "The runtime does not take this operator with these types or shapes. The lines before this one say which.",
+        "Export the model with the TensorFlow version of the BSP, or without that operator.",
     ),
     Aftermath(
         r"Failed to (?:apply \w{1,20}? delegate|load delegate from)|delegate\.so: cannot open shared object file",

@@ -26,7 +26,7 @@ _PREFIX = re.compile(
 _NEW_MESSAGE = re.compile(r"\s*(?:$|(?i:INFO|WARN|WARNING|ERROR|VERBOSE):|[WEID] \[|\$ |\w+@[\w.-]+[: ])")
 # A serial console pads a wrapped line to its own width, in the middle of a word if need be.
 _PADDING = re.compile(r"(?<=\S) {20,}(?=\S)")
-_EVIDENCE_LINES, _EVIDENCE_WIDTH, _FINDINGS_PER_ROW = 5, 300, 20
+_WIDTH, _EVIDENCE_LINES, _FINDINGS_PER_ROW = 300, 5, 20
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,10 @@ def read_log(text: str) -> list[Finding]:
 
 
 def clean_lines(text: str) -> list[str]:
-    """Without colour codes and timestamps."""
-    lines = re.split(r"\r*\n|\r", _ESCAPES.sub("", text))
-    return [line[prefix.end() :] if (prefix := _PREFIX.match(line)) else line for line in lines]
+    """Without colour codes and timestamps. Very long ones are wrapped, so that evidence stays short."""
+    lines = re.split(r"\r{0,3}\n|\r", _ESCAPES.sub("", text))
+    lines = [line[prefix.end() :] if (prefix := _PREFIX.match(line)) else line for line in lines]
+    return [line[at : at + _WIDTH] for line in lines for at in range(0, len(line) or 1, _WIDTH)]
 
 
 def hits_in(lines: list[str]) -> list[Hit]:
@@ -61,16 +62,9 @@ def hits_in(lines: list[str]) -> list[Hit]:
             if claimed.find(1, start, end) < 0:
                 claimed[start:end] = b"\1" * (end - start)
                 span = range(bisect.bisect_right(ends, start), bisect.bisect_left(ends, end) + 1)
-                quoted = _quote(lines[span.start : span.stop], start - ends[span.start] + len(pieces[span.start]))
+                quoted = _PADDING.sub("", "".join(lines[span.start : span.stop])).strip()[: 2 * _WIDTH]
                 hits.append(Hit(row, match.groupdict(""), span, quoted))
     return sorted(hits, key=lambda hit: hit.lines.start)
-
-
-def _quote(lines: list[str], offset: int) -> str:
-    """The lines as one. Of a very long one, the part from about `offset` on."""
-    if len(lines[0]) > _EVIDENCE_WIDTH:
-        lines = [lines[0][offset : offset + 2 * _EVIDENCE_WIDTH], *lines[1:]]
-    return _PADDING.sub("", "".join(line[: 2 * _EVIDENCE_WIDTH] for line in lines)).strip()[:_EVIDENCE_WIDTH]
 
 
 def findings_of(hits: list[Hit]) -> list[Finding]:

@@ -25,6 +25,10 @@ class NeutronStack:
     hint: str = ""
 
     @property
+    def has_known_converter(self) -> bool:
+        return bool(self.version or self.flavour or self.toolkit_folder or self.online)
+
+    @property
     def simulated_microcode(self) -> int:
         """The real hash where it is known; else one made up, the same each time, for the simulator alone."""
         return self.microcode or zlib.crc32(f"{self.version or self.bsp}".encode())

@@ -44,7 +44,7 @@ def imx93_with_vela(tmp_path, context_of, calls):
         vela.parent.mkdir()
         vela.write_text(BOARD_VELA.format(calls=tmp_path / "calls", python=sys.executable, first=first))
         vela.chmod(0o755)
-        (tmp_path / "board-tmp").mkdir()
+        (tmp_path / "board-tmp/imxnpu-vela-killed").mkdir(parents=True)
         env = f"env: {{PATH: '{vela.parent}:/usr/bin:/bin', TMPDIR: {tmp_path}/board-tmp}}"
         return context_of(f"platform: imx93, local: true, python: {sys.executable}, {env}", converters)
 
@@ -88,7 +88,23 @@ def test_the_boards_own_vela_is_used_and_leaves_nothing_behind(tmp_path, imx93_w
     assert version.endswith("--version")
     folder = conversion.split()[0]
     assert f"--config {folder}/my.ini" in conversion
-    assert not Path(folder).exists()
+    assert Path(folder).parent == tmp_path / "board-tmp"
+    assert not list(tmp_path.glob("board-tmp/imxnpu-vela-*"))
+
+
+def test_the_inventory_can_choose_a_vela_of_the_host(tmp_path, imx93_with_vela, calls, inventory, convert):
+    context = imx93_with_vela("{vela: {on_board: false}}")
+    assert "on it" not in prepare(context, KNOWN_GOOD_MODEL, None, NPU, None).converter
+    assert calls() == []
+    inventory("converters: {vela: {path: board-bin/vela}}")
+    assert convert("imx93").converter.endswith("board-bin/vela")
+    assert "Ethos_U65_High_End" in calls()[-1]
+
+
+def test_a_boards_vela_has_a_deadline(tmp_path, imx93_with_vela):
+    context = imx93_with_vela("{timeout: 0.5}", first='[ "$1" = --version ] && echo 3.12.0 && exit; sleep 60')
+    assert "did not finish in 0.5 s" in refusal(context, None).message
+    assert not list(tmp_path.glob("board-tmp/imxnpu-vela-*"))
 
 
 def test_a_failure_of_the_boards_vela_is_reported_once_and_not_papered_over(imx93_with_vela, calls):
@@ -165,7 +181,7 @@ def test_a_fallback_lists_the_cpu_operators_with_velas_reason(run_tests, corpus)
     """
     result = run_tests(source, "--board", "sim:imx93")
     assert "cpu-fallback" in result.codes
-    result.stdout.fnmatch_lines(["E * on the CPU: 1 x DEQUANTIZE (Vela: *Float32*)"])
+    result.stdout.fnmatch_lines(["E * on the CPU: 1 x QUANTIZE (Vela: *Float32)", "E * 1 x DEQUANTIZE (Vela: *)"])
 
 
 def test_each_signature_runs_its_own_subgraph(run_tests, corpus):

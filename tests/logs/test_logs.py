@@ -99,6 +99,7 @@ SAMPLES = {
         "ERROR: Failed to run graph",
         "Encountered unresolved custom op: Convolution2DTransposeBias.",
         "Didn't find op for builtin opcode 'FULLY_CONNECTED' version '12'.",
+        "ERROR: Node number 1 (NeutronDelegate) failed to invoke.",
         "Node number 3 (CONV_2D) failed to prepare.",
     ],
     "error conversion-failed": ["Failed to build model, out of memory"],
@@ -147,7 +148,14 @@ def test_every_row_of_the_table_has_a_sample():
 
 def test_noise_says_nothing_and_hides_nothing():
     noise = random.Random(0).randbytes(1 << 17).decode(errors="replace")
-    for filler in (noise, noise.replace("\n", "").replace("\r", ""), "ERROR: " * 20000, "[1" * 60000, " " * 100000):
+    for filler in (
+        noise,
+        noise.replace("\n", "").replace("\r", ""),
+        "ERROR: " * 20000,
+        "[1" * 60000,
+        " " * 100000,
+        "\r" * 9999,
+    ):
         assert read_log(filler) == []
         (finding,) = read_log(f"{filler}Warning: microcode version mismatch! 0x1 (expected 0x2){filler}")
         assert finding.code == "microcode-mismatch"
