@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..convert.destination import destination_named
-from ..convert.fitness import require_target
+from ..convert.fitness import microcode_warnings, require_target
 from ..convert.toolkit import Json, Toolkit, conversion_pass
 from ..errors import ConfigError, ImxNpuError
 from ..findings import Finding, printable
 from ..graph.model import Graph, read_graph
 from ..graph.provenance import provenance_of
+from ..platforms.socs import NEUTRON
 from ..report.record import plain
 from .boards import inventory_of
 
@@ -48,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not 0 < arguments.toolkit_timeout < 1e6:
         raise ConfigError(f"--toolkit-timeout must be a positive number of seconds, not {arguments.toolkit_timeout}.")
     graph = read_graph(Path(arguments.model))
-    conversion = _conversion(graph, delegate, arguments)
+    conversion, warnings = _conversion(graph, delegate, arguments)
     name, profiling, failure = graph.path.name, None, None
     with _client(arguments.toolkit) as client:
         toolkit = Toolkit(client, arguments.toolkit_timeout, _tell)
@@ -60,8 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
             profiling = toolkit.profile(model, device, delegate, f"{name} on {delegate}")
         except ImxNpuError as error:
             failure = error
-    unsure = conversion and conversion["type"] == "NeutronConversion"
-    findings = failure.findings if failure else (_WHICH_FILE,) if unsure else ()
+    findings = failure.findings if failure else warnings
     if arguments.json:
         facts = {"model": name, "delegate": delegate, "profiling": profiling, "replies": toolkit.replies}
         print(json.dumps({**facts, "findings": plain(findings)}, indent=2))
@@ -73,7 +73,8 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _conversion(graph: Graph, delegate: str, arguments: argparse.Namespace) -> Json | None:
+def _conversion(graph: Graph, delegate: str, arguments: argparse.Namespace) -> tuple[Json | None, list[Finding]]:
+    """The pass to run, if any, and what may be wrong with the profile after it."""
     converted = provenance_of(graph) is not None
     destination = arguments.destination and destination_named(arguments.destination, inventory_of(arguments))
     if destination and destination.simulated:
@@ -81,11 +82,13 @@ def _conversion(graph: Graph, delegate: str, arguments: argparse.Namespace) -> J
     if delegate == "cpu":
         if converted:
             raise ConfigError(f"{graph.path} is converted for an NPU, so the CPU cannot run it.")
-        return None
+        return None, []
     if not destination:
         raise ConfigError("Profiling on the NPU needs the board's kind and BSP, as in --for imx95@6.12.34.")
     require_target(graph, destination)
-    return None if converted else conversion_pass(destination)
+    if converted:
+        return None, microcode_warnings(graph, destination)
+    return conversion_pass(destination), [_WHICH_FILE] if destination.platform.npu is NEUTRON else []
 
 
 def _client(url: str) -> "httpx.Client":

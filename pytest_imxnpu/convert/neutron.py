@@ -20,10 +20,15 @@ def find(destination: Destination) -> Converter | None:
     for entry in entries:
         if entry.path and (entry.bsp or entry.neutron_sdk):
             return _converter(_declared(entry, destination), destination, entry.flags or flags)
+    # One that does not answer --version, such as another system's build, is the last resort.
+    last_resort = None
     for candidate, own_flags in _candidates(destination):
         if candidate.belongs_to(destination.stack):
-            return _converter(candidate, destination, own_flags or flags)
-    return None
+            converter = _converter(candidate, destination, own_flags or flags)
+            if not candidate.problem:
+                return converter
+            last_resort = last_resort or converter
+    return last_resort
 
 
 def needed(destination: Destination) -> str:

@@ -46,7 +46,7 @@ def read_log(text: str) -> list[Finding]:
 
 def clean_lines(text: str) -> list[str]:
     """Without colour codes and timestamps. Very long ones are wrapped, so that evidence stays short."""
-    lines = re.split(r"\r{0,3}\n|\r", _ESCAPES.sub("", text))
+    lines = re.split(r"\r{0,3}\n|\r", _ESCAPES.sub("", text).replace("\xa0", " "))
     lines = [line[prefix.end() :] if (prefix := _PREFIX.match(line)) else line for line in lines]
     return [line[at : at + _WIDTH] for line in lines for at in range(0, len(line) or 1, _WIDTH)]
 

@@ -50,6 +50,13 @@ def test_what_a_program_reports_outranks_its_folder(stand_in, convert):
     assert convert("imx95@6.12.34").codes == ["conversion-failed"]
 
 
+def test_a_build_for_another_system_is_the_last_resort(stand_in, convert):
+    stand_in(f"{TOOLKIT}/{FOR_6_12_20}/neutron-converter.exe").write_bytes(b"MZ\0")
+    assert "could not be started" in convert("imx95@6.12.20").err
+    stand_in(f"{TOOLKIT.replace('1.17', '1.18')}/{FOR_6_12_20}/neutron-converter")
+    assert made(convert("imx95@6.12.20")).version == "2.0.2"
+
+
 def test_a_declared_sdk_outranks_the_bsp(stand_in, inventory, convert):
     stand_in("old/neutron-converter", "2.1.3", 0xAF140CF5)
     stand_in("tools/eiq-neutron-sdk-linux-3.1.3/bin/neutron-converter", "3.1.3", 0x1E788118)

@@ -1,7 +1,7 @@
 """The eIQ AI Toolkit's flow, against a local server that has only the documented routes."""
 
-import argparse
 import json
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs, urlsplit
@@ -9,9 +9,6 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from pytest_imxnpu import KNOWN_GOOD_MODEL
-from pytest_imxnpu.cli import toolkit
-from pytest_imxnpu.cli.boards import add_inventory_option
-from pytest_imxnpu.errors import ConfigError, ImxNpuError
 
 DEVICE = "http://board.example:10818"
 
@@ -63,19 +60,21 @@ def service():
         server.shutdown()
 
 
-def profile(service, *more, delegate=None, model=KNOWN_GOOD_MODEL, board="imx95@6.12.34"):
-    parser = argparse.ArgumentParser()
-    toolkit.add_arguments(parser)
-    add_inventory_option(parser)
-    words = ["--toolkit", f"http://127.0.0.1:{service.server_port}", "--device", DEVICE, "--for", board, *more]
-    return toolkit.run(parser.parse_args(words, argparse.Namespace(model=model, json=True, delegate=delegate)))
+@pytest.fixture
+def profile(service, imxnpu):
+    def run(*more, model=KNOWN_GOOD_MODEL):
+        url = f"http://127.0.0.1:{service.server_port}"
+        return imxnpu("profile", model, "--toolkit", url, "--device", DEVICE, "--for", "imx95@6.12.34", *more)
+
+    return run
 
 
-def test_the_documented_flow(service, capsys):
-    assert profile(service) == 0
-    out, err = capsys.readouterr()
-    assert json.loads(out)["profiling"] == PROFILED
-    assert "'warming_up'" in err
+def test_the_documented_flow(service, profile):
+    result = profile()
+    assert result.status == 0
+    assert json.dumps(PROFILED, indent=2) in result.out
+    assert "may have profiled the unconverted model" in result.out
+    assert "'warming_up'" in result.err
     requests = service.requests
     assert list(requests) == list(service.routes)
     assert requests["GET /devices/info"][0] == {"url_address": [DEVICE]}
@@ -90,9 +89,11 @@ def test_the_documented_flow(service, capsys):
     assert (asked["model_uuid"], asked["target_url"], asked["delegate"]) == ("m1", DEVICE, "npu")
 
 
-def test_nothing_is_converted_for_the_cpu_or_twice(service, neutron_file):
+def test_nothing_is_converted_for_the_cpu_or_twice(service, profile, neutron_file):
     service.routes["POST /devices"] = [(409, {"detail": "registered already"})]
-    assert profile(service, delegate="cpu") == profile(service, model=neutron_file("2.1.3", 0xAF140CF5)) == 0
+    assert profile("--delegate", "cpu", "--json").json["profiling"] == PROFILED
+    result = profile(model=neutron_file("2.0.2", 0x0CEBB80A))
+    assert (result.status, "[microcode-mismatch]" in result.out) == (0, True)
     assert "POST /optimizations/run" not in service.requests
 
 
@@ -108,20 +109,25 @@ def test_nothing_is_converted_for_the_cpu_or_twice(service, neutron_file):
         ("GET /profiling/p1", state("profiling", status="Pondering"), "timeout", "'Pondering' at the deadline"),
     ],
 )
-def test_failures_show_the_reply_as_it_came(service, capsys, route, reply, code, words):
+def test_failures_show_the_reply_as_it_came(service, profile, route, reply, code, words):
     service.routes[route] = [reply]
-    with pytest.raises(ImxNpuError) as raised:
-        profile(service, "--toolkit-timeout", "2" if code == "timeout" else "60")
-    assert raised.value.findings[-1].code == code
-    assert words in str(raised.value)
-    assert route in json.loads(capsys.readouterr().out)["replies"]
+    service.routes["GET /models/m1"] = [state("model", status="ready")]
+    result = profile("--json", "--toolkit-timeout", "3" if code == "timeout" else "60")
+    assert (result.status, result.json["findings"][-1]["code"]) == (1, code)
+    assert words in result.err
+    assert route in result.json["replies"]
 
 
-@pytest.mark.parametrize(
-    ("board", "more"),
-    [("imx95@6.18.2", []), ("imx95", []), ("imx93", ["--toolkit", "localhost"]), ("imx93", ["--toolkit-timeout=nan"])],
-)
-def test_what_cannot_work_is_refused_before_any_request(service, board, more):
-    with pytest.raises(ConfigError):
-        profile(service, *more, board=board)
-    assert service.requests == {}
+def test_a_service_that_refuses_or_never_answers(profile):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        url = f"http://user:secret@127.0.0.1:{silent.getsockname()[1]}"
+        refused = profile("--toolkit", url).err
+        assert ("could not be reached" in refused, "secret" in refused) == (True, False)
+        silent.listen()
+        assert "had not answered POST /devices" in profile("--toolkit", url, "--toolkit-timeout", "0.5").err
+
+
+@pytest.mark.parametrize("more", ["--for=imx95@6.18.2", "--for=imx95", "--toolkit=no-scheme", "--toolkit-timeout=nan"])
+def test_what_cannot_work_is_refused_before_any_request(service, profile, more):
+    assert (profile(more).status, service.requests) == (2, {})

@@ -47,6 +47,7 @@ AS_SAVED = {
     "ci": each_line("2025-10-03T14:02:11.0421234Z {}"),
     "journal": each_line("Oct  3 14:02:11 imx95evk label_image[812]: {}"),
     "compose": each_line("vision-1  | {}"),
+    "from a web page": lambda text: text.replace(" ", "\xa0").encode("cp1252"),
     "quoted": each_line("> {}"),
     "indented": each_line("    {}"),
     "cut at 40 columns": wrapped(lambda line: [line[at : at + 40] for at in range(0, len(line), 40)]),
