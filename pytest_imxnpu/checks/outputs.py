@@ -5,15 +5,16 @@ from typing import Any
 
 from ..errors import did_you_mean
 from ..graph.model import Graph
+from ..inputs.arrays import positions_by_name
 from ..lab.loaded import Array
 
 
 class Outputs(list[Array]):
-    """Raw arrays in the source model's order. A tensor's name works as an index too."""
+    """Raw arrays in the source model's order. A tensor's name, or its name in the signature, works as an index too."""
 
     def __init__(self, arrays: Sequence[Array], graph: Graph) -> None:
         super().__init__(arrays)
-        self._positions = {tensor.name: position for position, tensor in enumerate(graph.outputs)}
+        self._positions = positions_by_name(graph.outputs)
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str) and key not in self._positions:

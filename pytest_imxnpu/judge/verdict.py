@@ -1,41 +1,138 @@
-"""Judge outputs against the reference and its noise floor."""
+"""From measured distances to a verdict on each aspect. Nothing here runs a model or holds a tensor."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..findings import Finding
 from ..lab.loaded import Array
-from .reference import Outputs
+from .aspects import Aspect
+from .measuring import Noise, Observation
+from .twins import TWINS
+
+# In multiples of the noise floor. benchmarks/verdicts.py measures what they lead to.
+OVERALL_LIMIT = 1.8
+SINGLE_LIMIT = 3.5
+# For a run whose values are flat, or repeat the run before it.
+_SUSPECT_LIMIT = 1.0
+# The CPU's answers must differ from each other by this much, overall or for one input.
+_INFORMATIVE_OVERALL, _INFORMATIVE_SINGLE = 1.25, 2.0
+# A distance other than the first two is one of many, and one of many is often high by chance.
+_ONE_OF_MANY = 1.5
+# An answer that can jump does so now and then where no twin did.
+_JUMPS_PER_RUN = 0.02
+_TINY = 1e-30
 
 
-def judge(
-    names: Sequence[str], actual: Outputs, reference: Outputs, noisy: list[Outputs]
-) -> tuple[float, list[Finding]]:
-    """The worst output's distance as a multiple of its floor, and what is wrong."""
-    worst, findings, informative = 0.0, [], False
-    for position, name in enumerate(names):
-        got, expected = _rows(actual, position), _rows(reference, position)
-        floor = max(float(np.mean([_rms(_rows(run, position) - expected) for run in noisy])), 1e-6)
-        distances = _rms(got - expected)
-        worst = max(worst, distances.mean() / floor)
-        varies = _rms(expected - expected.mean(0)).mean() > floor
-        informative |= bool(varies)
-        if varies and (got == got[0]).all():
-            message = f"Output {name!r} is the same for all {len(got)} inputs, while the CPU's varies."
-            findings.append(Finding(code="dead-output", blame="stack", message=message))
-        elif not distances.mean() <= 2 * floor:
-            message = f"Output {name!r} is {distances.mean() / floor:.1f} times its noise floor from the CPU's."
-            findings.append(Finding(code="output-mismatch", blame="stack", message=message))
-    if not informative and not findings:
-        message = "The CPU's output hardly varies over these inputs, so a dead NPU would look the same."
-        findings.append(Finding(code="inconclusive", blame="config", message=message))
-    return float(worst), findings
+@dataclass(frozen=True)
+class Evidence:
+    """`noise` has at least the inputs of `sample`, by number.
+
+    For the inputs of the sample, and each aspect: `spread` is the distance to the CPU's answer to another input, and
+    `behind` that of the run from the CPU's answer to the input before. `per_run` judges each run on its own.
+    """
+
+    aspects: Sequence[Aspect]
+    observations: Sequence[Observation]
+    sample: Sequence[int]
+    noise: Mapping[int, Noise]
+    spread: Sequence[Sequence[Array]]
+    behind: Mapping[int, Sequence[Array]]
+    per_run: bool = False
 
 
-def _rows(outputs: Outputs, position: int) -> Array:
-    return np.array([sample[position].ravel() for sample in outputs], np.float64)
+@dataclass(frozen=True)
+class Verdict:
+    """`overall` and `ratios`, one for each run, are distances over the floor. `outliers` and `dead` are runs.
+
+    `death` is `constant`, `behind`, `zero`, `flat`, `repeat` or empty.
+    """
+
+    aspect: Aspect
+    overall: float
+    ratios: Array
+    outliers: list[int]
+    dead: list[int]
+    death: str
+    informative: bool
+    jumps_allowed: int
+
+    @property
+    def drifts(self) -> bool:
+        return self.overall > OVERALL_LIMIT
+
+    @property
+    def wrong(self) -> bool:
+        return self.drifts or bool(self.outliers or self.death)
 
 
-def _rms(rows: Array) -> Array:
-    return np.asarray(np.sqrt(np.mean(rows**2, axis=1)))
+class _Floor:
+    def __init__(self, evidence: Evidence, index: int) -> None:
+        self._noise, self._index = evidence.noise, index
+        noises = [evidence.noise[number] for number in evidence.sample]
+        twins = np.array([noise.twins[index][: len(TWINS)] for noise in noises], float)
+        least = np.array([noise.least[index] for noise in noises], float) / 2
+        self._allowance = np.where(np.arange(least.shape[1]) < 2, 1, _ONE_OF_MANY)
+        # Each input is measured in its own noise, so that a few unsteady ones do not drown the rest.
+        typical = twins.mean(1)
+        self._units = typical + 0.1 * typical.mean(0) + 0.5 * least + _TINY
+        scaled = twins / self._units[:, None]
+        uncertainty = np.sqrt(scaled.var(1).sum(0)) / len(scaled)
+        self._overall = np.maximum(_mean(scaled).max(0) + uncertainty, (least / self._units).mean(0)) + _TINY
+        self._pooled = np.maximum(twins.mean(0).max(0), least.mean(0))
+
+    def overall(self, distances: Sequence[Array]) -> float:
+        """`distances` has a row for each input of the sample."""
+        return float((_mean(np.array(distances) / self._units) / self._overall / self._allowance).max())
+
+    def single(self, number: int, distances: Array, *, jumps: bool = True) -> float:
+        floor = self._pooled
+        if noise := self._noise.get(number):
+            own = np.maximum(noise.twins[self._index].max(0), noise.least[self._index] / 2)
+            floor = np.maximum(np.maximum(own, floor), noise.jumps[self._index] / SINGLE_LIMIT if jumps else 0)
+        return float((distances / (floor * self._allowance + _TINY)).max())
+
+
+def _mean(rows: Array) -> Array:
+    """With the largest counted as the second largest: one input alone is judged apart."""
+    ordered = np.sort(rows, axis=0)
+    if len(ordered) > 1:
+        ordered[-1] = ordered[-2]
+    return np.asarray(ordered.mean(0))
+
+
+def weigh(evidence: Evidence) -> list[Verdict]:
+    return [_weigh(evidence, index) for index in range(len(evidence.aspects))]
+
+
+def _weigh(evidence: Evidence, index: int) -> Verdict:
+    aspect, runs, floor = evidence.aspects[index], evidence.observations, _Floor(evidence, index)
+    ratios = np.array([floor.single(run.number, run.distances[index]) for run in runs])
+    spread = [distances[index] for distances in evidence.spread]
+    informative = floor.overall(spread) > _INFORMATIVE_OVERALL or any(
+        floor.single(number, distances, jumps=False) > _INFORMATIVE_SINGLE
+        for number, distances in zip(evidence.sample, spread, strict=True)
+    )
+    outliers = [at for at, ratio in enumerate(ratios) if ratio > SINGLE_LIMIT * (1 + 1e-6)]
+    jumps_allowed = int(_JUMPS_PER_RUN * len(runs)) if aspect.jumpy else 0
+    if len(outliers) <= jumps_allowed:
+        outliers = []
+    dead = [at for at, run in enumerate(runs) if run.signs[index] and ratios[at] > _SUSPECT_LIMIT]
+    death = runs[dead[0]].signs[index] if dead else ""
+    overall = 0.0
+    if not evidence.per_run:
+        overall = floor.overall([runs[number].distances[index] for number in evidence.sample])
+        if informative and len({run.checksums[index] for run in runs}) == 1:
+            death, dead = "constant", list(range(len(runs)))
+        elif informative and overall > 1 and _lags(evidence, index):
+            death, dead = "behind", list(range(1, len(runs)))
+    return Verdict(aspect, overall, ratios, outliers, dead, death, informative, jumps_allowed)
+
+
+def _lags(evidence: Evidence, index: int) -> bool:
+    """Whether most runs are much nearer to the answer for the input before."""
+    nearer = [
+        behind[index][0] < 0.6 * evidence.observations[number].distances[index][0]
+        for number, behind in evidence.behind.items()
+    ]
+    return len(nearer) >= 3 and sum(nearer) > 0.6 * len(nearer)

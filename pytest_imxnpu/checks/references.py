@@ -1,0 +1,67 @@
+"""Choose the CPU that the unconverted model runs on."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+
+from ..errors import CannotJudge, ConfigError, ModelError, RunError, did_you_mean
+from ..findings import Finding, errors_in
+from ..graph.model import Graph
+from ..graph.provenance import provenance_of
+from ..judge.reference import Reference
+from ..lab.host_cpu import Cpu
+from ..lab.lease import Lease
+from ..lab.loaded import Array
+from .deployment import Deployment
+
+_PLACES = ("host", "board")
+
+
+def require_place(place: object) -> None:
+    if place not in _PLACES:
+        raise ConfigError(f"Unknown reference {place!r}. {did_you_mean(str(place), _PLACES)}")
+
+
+@contextmanager
+def open_reference(
+    graph: Graph, first: Sequence[Array], lease: Lease | None = None, place: str = "host"
+) -> Iterator[tuple[Reference, list[Finding]]]:
+    """A CPU that has run `first`, and a warning if it is the board's only because the host's failed."""
+    if provenance_of(graph):
+        raise ModelError(f"{graph.path}: it is already converted for an NPU. The reference is the unconverted model.")
+    cpus = [*([Cpu()] if place == "host" else []), *([Cpu(lease)] if lease else [])]
+    reasons: list[str] = []
+    for cpu in cpus:
+        with closing(Reference(graph, cpu)) as reference:
+            try:
+                reference.run(first)
+            except RunError as error:
+                last = error.findings[-1]
+                reasons.append(f"{cpu.description}: {' '.join((*last.evidence, last.message)[0].split())}")
+                continue
+            yield reference, [_fell_back(graph, reasons)] if reasons else []
+            return
+    raise ModelError(f"{graph.path}: the model does not run on a CPU, so there is nothing to compare with.", *reasons)
+
+
+def can_vouch(deployment: Deployment, first: Sequence[Array]) -> bool:
+    """False when a user's own file has shown its fault on a simulator. Without one, the check is skipped."""
+    if not (deployment.prepared.own_file and deployment.context.lease.simulated):
+        return True
+    list(deployment.run([first]))
+    if errors_in(deployment.findings):
+        return False
+    raise CannotJudge(
+        f"a simulator computes the source model, so it cannot vouch for the numbers of "
+        f"{deployment.prepared.converted.path.name}, which you converted yourself: run this on hardware"
+    )
+
+
+def _fell_back(graph: Graph, reasons: Sequence[str]) -> Finding:
+    return Finding(
+        code="reference-on-board",
+        severity="warning",
+        blame="config",
+        message=f"The host cannot run {graph.path.name}, so the board's CPU made the reference.",
+        evidence=tuple(reasons),
+        next_step='Pass reference="board" to go there at once.',
+    )

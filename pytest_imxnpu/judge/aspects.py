@@ -1,0 +1,149 @@
+"""The parts of a model's answer that get a verdict each, and how far apart two answers are in them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..lab.loaded import Array
+
+# One input's decoded outputs. Each aspect finds its values under its own name.
+Reading = Mapping[str, Any]
+
+_MAX_CHANNELS = 128
+_MIN_PER_CHANNEL = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Aspect:
+    """`outputs` are the positions that it comes from. A `jumpy` one may change at a stroke on a near tie."""
+
+    name: str
+    outputs: tuple[int, ...]
+    jumpy: bool = False
+
+    def distances(self, expected: Reading, actual: Reading) -> Array:
+        """The overall distance first, then any that show what it would dilute. Always of the same length."""
+        raise NotImplementedError
+
+    def least(self, expected: Reading, nudged: Reading) -> Array:
+        """The distances below which the output's own precision hides everything."""
+        return self.distances(expected, nudged)
+
+    def jump(self, expected: Reading) -> float:
+        """The distance that one near tie can cause, however small the rounding error."""
+        return 0
+
+    def describe(self, expected: Reading, actual: Reading) -> str:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Values(Aspect):
+    """Numbers, as a whole and in each of the `channels` along `axis`."""
+
+    step: float | None = None
+    axis: int = 0
+    channels: int = 0
+
+    def distances(self, expected: Reading, actual: Reading) -> Array:
+        error = np.abs(np.subtract(*aligned(expected[self.name], actual[self.name])))
+        squares = np.square(error)
+        overall = np.sqrt(squares.mean(dtype=float))
+        # A few values that jump swell the first, and hardly move the second.
+        robust = np.sqrt(error).mean(dtype=float) ** 2 if self.jumpy else overall
+        by_channel = np.zeros(self.channels)
+        if self.channels and error.ndim > self.axis and error.shape[self.axis] == self.channels:
+            by_channel = np.sqrt(squares.mean(tuple(axis for axis in range(error.ndim) if axis != self.axis)))
+        return np.concatenate([[overall, robust], by_channel])
+
+    def least(self, expected: Reading, nudged: Reading) -> Array:
+        least = self.distances(expected, nudged)
+        # A channel may be silent in every twin, and not quite in a correct run.
+        least[2:] = np.maximum(
+            least[2:], 2 * (self.step or np.abs(expected[self.name]).max(initial=0).clip(0, 1) / 256)
+        )
+        return least
+
+    def describe(self, expected: Reading, actual: Reading) -> str:
+        wanted, got = aligned(expected[self.name], actual[self.name])
+        if expected[self.name].shape != actual[self.name].shape:
+            return f"shape {list(actual[self.name].shape)}, but {list(expected[self.name].shape)} on the CPU"
+        error = np.abs(got - wanted)
+        place = np.unravel_index(error.argmax(), error.shape)
+        steps = f" ({error.max() / self.step:.0f} steps)" if self.step else ""
+        return (
+            f"{np.count_nonzero(error)} of {error.size} values differ, by up to {error.max():.4g}{steps}: "
+            f"at {list(map(int, place))}, {got[place]:.4g} but {wanted[place]:.4g} on the CPU"
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probabilities(Values):
+    """A softmax turns one error in its input into a large change near a tie and none elsewhere. Logarithms undo that."""
+
+    def logarithm(self, values: Array) -> Array:
+        return np.asarray(np.log(np.maximum(values, 0) + 4 * (self.step or 1 / 1024)))
+
+    def distances(self, expected: Reading, actual: Reading) -> Array:
+        wanted, got = aligned(expected[self.name], actual[self.name])
+        roots = np.sqrt(np.maximum(wanted, 0)) - np.sqrt(np.maximum(got, 0))
+        total = abs(got.sum(dtype=float) - wanted.sum(dtype=float))
+        return np.array([rms(self.logarithm(wanted) - self.logarithm(got)), rms(roots), total])
+
+    def least(self, expected: Reading, nudged: Reading) -> Array:
+        least = self.distances(expected, nudged)
+        least[2] = max(8 * (self.step or 0), 0.04 * expected[self.name].sum(dtype=float))
+        return least
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labels(Aspect):
+    """Class numbers, which are either the same or not."""
+
+    def distances(self, expected: Reading, actual: Reading) -> Array:
+        return np.array([np.not_equal(*aligned(expected[self.name], actual[self.name])).mean()])
+
+    def least(self, expected: Reading, nudged: Reading) -> Array:
+        return np.array([np.clip(self.jump(expected), 0.001, 0.2)])
+
+    def jump(self, expected: Reading) -> float:
+        return 2 / max(2, int(expected[self.name].size))
+
+    def describe(self, expected: Reading, actual: Reading) -> str:
+        wanted, got = aligned(expected[self.name], actual[self.name])
+        wrong = wanted != got
+        if not wrong.any():
+            return "the same labels"
+        pairs, counts = np.unique(np.stack([wanted[wrong], got[wrong]]), axis=1, return_counts=True)
+        was, now = pairs[:, counts.argmax()]
+        return f"{wrong.sum()} of {wrong.size} labels differ; most often {now:g} where the CPU has {was:g}"
+
+
+def values_aspect(name: str, shape: tuple[int, ...], **fields: Any) -> Values:
+    """Channels are the first or the last axis, whichever is shorter."""
+    long_axes = [axis for axis, size in enumerate(shape) if size > 1]
+    if len(long_axes) > 1:
+        axis = min(long_axes[-1], long_axes[0], key=shape.__getitem__)
+        if shape[axis] <= _MAX_CHANNELS and np.prod(shape) >= shape[axis] * _MIN_PER_CHANNEL:
+            return Values(name=name, axis=axis, channels=shape[axis], **fields)
+    return Values(name=name, **fields)
+
+
+def aligned(first: Array, second: Array) -> tuple[Array, Array]:
+    """The two with one shape and at least one value. Where the shape depends on the data, zeros fill the shorter."""
+    if first.shape == second.shape and first.size:
+        return np.atleast_1d(first), np.atleast_1d(second)
+    size = max(first.size, second.size, 1)
+    return np.pad(first.ravel(), (0, size - first.size)), np.pad(second.ravel(), (0, size - second.size))
+
+
+def rms(values: Array) -> float:
+    return float(np.sqrt(np.square(values).mean(dtype=float)))
+
+
+def cosine(first: Array, second: Array) -> float:
+    one, other = (array.ravel().astype(float) for array in aligned(first, second))
+    lengths = np.sqrt(np.square(one).sum() * np.square(other).sum())
+    return float((one * other).sum() / lengths) if lengths else float(np.array_equal(one, other))

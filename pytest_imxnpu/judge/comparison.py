@@ -1,0 +1,148 @@
+"""Gather the evidence: stream the runs past the reference, then measure the noise floor where it is needed."""
+
+import collections
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ..lab.loaded import Array
+from .aspects import aligned
+from .measuring import Answer, Noise, Observation, distances, measure_noise, measure_twin, observe
+from .reference import Reference
+from .task import Task
+from .twins import MORE_TWINS, TWINS, Twin
+from .verdict import Evidence, Verdict, weigh
+
+FLOOR_SAMPLE = 16
+_KEPT_PER_ASPECT = 3
+
+# Takes inputs, and gives the outputs for each in the same order. It may read ahead.
+Runner = Callable[[Iterable[Sequence[Array]]], Iterable[Sequence[Array]]]
+
+
+class Input(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def arrays(self) -> Sequence[Array]: ...
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`names` has each run's input. `kept` has the CPU's and the run's outputs for the sample and the worst runs."""
+
+    task: Task
+    names: list[str]
+    evidence: Evidence
+    verdicts: list[Verdict]
+    kept: dict[int, tuple[Sequence[Array], Sequence[Array]]]
+
+    def answers(self, run: int) -> tuple[Answer, Answer]:
+        expected, actual = self.kept[run]
+        return Answer(self.task, expected), Answer(self.task, actual)
+
+
+def beside_reference(
+    reference: Reference, samples: Iterable[Input], runner: Runner
+) -> Iterator[tuple[str, list[Array], Sequence[Array]]]:
+    """Each input's name, the CPU's outputs and the runner's. The two work at the same time."""
+    waiting: collections.deque[tuple[str, Callable[[], list[Array]]]] = collections.deque()
+
+    def feed() -> Iterator[Sequence[Array]]:
+        for sample in samples:
+            waiting.append((sample.name, reference.start(sample.arrays)))
+            yield sample.arrays
+
+    for actual in runner(feed()):
+        name, expected = waiting.popleft()
+        yield name, expected(), actual
+
+
+def compare_runs(
+    task: Task, reference: Reference, samples: Sequence[Input], runner: Runner, *, numbers: Sequence[int] | None = None
+) -> Comparison:
+    """`numbers` gives the input of each run, for runs that repeat or skip inputs. Those are judged one by one."""
+    order = range(len(samples)) if numbers is None else numbers
+    sample = sorted({round(at) for at in np.linspace(0, len(samples) - 1, FLOOR_SAMPLE)})
+    tally = _Tally(task, set(sample if numbers is None else ()))
+    runs = beside_reference(reference, (samples[number] for number in order), runner)
+    for number, (name, expected, actual) in zip(order, runs, strict=True):
+        tally.add(number, name, Answer(task, expected), Answer(task, actual))
+    # In a large set, the few inputs that move the model at all could lie between those of the sample.
+    sample = sorted({*sample, tally.most_unusual[1]})
+    noise, answers = _measure_floor(task, reference, samples, sample, TWINS)
+    spread = [distances(task, answer.reading, answers[at - 1].seen_from(answer)) for at, answer in enumerate(answers)]
+    evidence = Evidence(task.aspects, tally.observations, sample, noise, spread, tally.behind, numbers is not None)
+    looked_at: set[int] = set()
+    while suspects := _suspects(verdicts := weigh(evidence), evidence, looked_at):
+        noise.update(_measure_floor(task, reference, samples, suspects, TWINS + MORE_TWINS)[0])
+        looked_at.update(suspects)
+    return Comparison(task, tally.names, evidence, verdicts, tally.kept)
+
+
+def _suspects(verdicts: Sequence[Verdict], evidence: Evidence, looked_at: set[int]) -> list[int]:
+    """The next inputs that need a closer measure of their own floor, before the verdict on them stands."""
+    ranked: list[tuple[float, int]] = []
+    for verdict in verdicts:
+        flagged = {evidence.observations[run].number: verdict.ratios[run] for run in verdict.outliers + verdict.dead}
+        enough = 1 + verdict.jumps_allowed if not verdict.dead else 1
+        if not (verdict.drifts or verdict.death in ("constant", "behind") or len(looked_at & flagged.keys()) >= enough):
+            ranked += [(-ratio, number) for number, ratio in flagged.items() if number not in looked_at]
+    return list(dict.fromkeys(number for _, number in sorted(ranked)))[:FLOOR_SAMPLE]
+
+
+def _measure_floor(
+    task: Task, reference: Reference, samples: Sequence[Input], numbers: Sequence[int], twins: Sequence[Twin]
+) -> tuple[dict[int, Noise], list[Answer]]:
+    inputs = [samples[number].arrays for number in numbers]
+    answers = [Answer(task, reference.run(arrays)) for arrays in inputs]
+    by_twin = []
+    for twin in twins:
+        started = collections.deque(reference.start(arrays, twin) for arrays in inputs)
+        by_twin.append([measure_twin(answer, Answer(task, started.popleft()())) for answer in answers])
+    by_input = zip(numbers, answers, zip(*by_twin, strict=True), strict=True)
+    return {number: measure_noise(answer, rows) for number, answer, rows in by_input}, answers
+
+
+class _Tally:
+    """Holds a few numbers for every run, and tensors for a bounded few."""
+
+    def __init__(self, task: Task, sample: set[int]) -> None:
+        self.names: list[str] = []
+        self.observations: list[Observation] = []
+        self.behind: dict[int, list[Array]] = {}
+        self.kept: dict[int, tuple[Sequence[Array], Sequence[Array]]] = {}
+        self.most_unusual = (-1.0, 0)
+        self._task, self._sample = task, sample
+        self._first: Answer | None = None
+        self._before: tuple[Answer, Answer] | None = None
+        self._worst: list[list[tuple[float, int]]] = [[] for _ in task.aspects]
+        self._odd: list[int] = []
+
+    def add(self, number: int, name: str, expected: Answer, actual: Answer) -> None:
+        run, observation = len(self.names), observe(number, expected, actual, self._before)
+        self.names.append(name)
+        self.observations.append(observation)
+        if self._before and run in self._sample and not observation.invalid:
+            self.behind[run] = distances(self._task, self._before[0].reading, actual.seen_from(self._before[0]))
+        self._first = self._first or expected
+        pairs = zip(expected.reals, self._first.reals, strict=True)
+        unusual = sum(float(np.abs(np.subtract(*aligned(*pair))).mean()) for pair in pairs)
+        self.most_unusual = max(self.most_unusual, (unusual, number))
+        self._keep(run, observation, expected, actual)
+        self._before = (expected, actual)
+
+    def _keep(self, run: int, observation: Observation, expected: Answer, actual: Answer) -> None:
+        self.kept[run] = (expected.raw, actual.raw)
+        for worst, measured in zip(self._worst, observation.distances, strict=True):
+            (heapq.heappush if len(worst) < _KEPT_PER_ASPECT else heapq.heappushpop)(worst, (float(measured[0]), run))
+        if (observation.invalid or any(observation.signs)) and len(self._odd) < 2 * _KEPT_PER_ASPECT:
+            self._odd.append(run)
+            if self._before:  # A repeat shows only beside the run that it repeats.
+                self._odd.append(run - 1)
+                self.kept[run - 1] = (self._before[0].raw, self._before[1].raw)
+        wanted = {*self._sample, *self._odd, *(run for worst in self._worst for _, run in worst)}
+        self.kept = {run: pair for run, pair in self.kept.items() if run in wanted}

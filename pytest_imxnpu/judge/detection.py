@@ -1,0 +1,152 @@
+"""Detection: boxes are matched by overlap, and then boxes, scores and classes each get a verdict."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..graph.model import Graph
+from ..lab.loaded import Array
+from .aspects import Aspect, Reading, values_aspect
+from .boxes import Detections, Head, YoloHead, overlaps
+from .task import Scores, Task
+
+# Weak detections are read as well, so that one which only crossed the threshold still finds its partner.
+LOWEST_SCORE = 0.05
+MOST_DETECTIONS = 50
+_SAME_OBJECT = 0.5
+# Within this of a threshold, rounding decides whether a detection is there.
+_MARGIN = 0.1
+
+
+@dataclass(frozen=True)
+class _Matches:
+    """For each detection of either side: how it compares with the other side's."""
+
+    scores: Array
+    weights: Array
+    overlap: Array
+    shortfall: Array
+    same_class: Array
+
+    @classmethod
+    def of(cls, expected: Reading, actual: Reading) -> "_Matches":
+        ours, theirs = expected["detections"], actual["detections"]
+        return cls(*np.hstack([_seek(ours, theirs), _seek(theirs, ours)]))
+
+
+def _seek(sought: Detections, among: Detections) -> Array:
+    overlap = overlaps(sought.boxes, among.boxes)
+    # Boxes without area, as quantization makes of tiny ones, overlap nothing.
+    overlap[(sought.boxes[:, None] == among.boxes).all(-1)] = 1
+    near = overlap >= _SAME_OBJECT
+    # Without a partner the nearest score stands in, so that wrong boxes do not count as wrong scores.
+    nearest = np.abs(sought.scores[:, None] - np.append(among.scores, among.cutoff)).min(1)
+    partner = np.where(near, among.scores, among.cutoff).max(1, initial=among.cutoff)
+    shortfall = np.where(near.any(1), np.maximum(sought.scores - partner, 0), nearest)
+    same_class = (near & (sought.classes[:, None] == among.classes)).any(1)
+    weights = np.clip((sought.scores - max(sought.cutoff, among.cutoff)) / (2 * _MARGIN), 0, 1) ** 2
+    shortfall *= sought.scores > among.cutoff
+    return np.array([sought.scores, weights, overlap.max(1, initial=0), shortfall, same_class], float)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matched(Aspect):
+    part: str
+
+    def distances(self, expected: Reading, actual: Reading) -> Array:
+        matches = _Matches.of(expected, actual)
+        if self.part == "scores":
+            return np.array([np.sqrt(np.square(matches.shortfall).sum() / (len(matches.scores) + 1))])
+        errors = 1 - matches.overlap if self.part == "boxes" else (matches.overlap >= _SAME_OBJECT) - matches.same_class
+        return np.array([np.sum(errors * matches.weights) / (matches.weights.sum() + 1)])
+
+    def least(self, expected: Reading, nudged: Reading) -> Array:
+        return np.array([{"boxes": 0.02, "scores": 0.01, "classes": 0.04}[self.part]])
+
+    def jump(self, expected: Reading) -> float:
+        """Which of two overlapping boxes survives, or which of two classes wins."""
+        return {"boxes": 0.3, "scores": 0.1, "classes": 0.7}[self.part]
+
+    def describe(self, expected: Reading, actual: Reading) -> str:
+        return f"best detection {_best(actual['detections'])}, but {_best(expected['detections'])} on the CPU"
+
+
+def _best(found: Detections) -> str:
+    if not len(found):
+        return "none"
+    box = ", ".join(f"{value:.2f}" for value in found.boxes[0])
+    return f"class {found.classes[0]:g} ({found.scores[0]:.2f}) at [{box}]"
+
+
+class Matching(Task):
+    """For any task whose reading has `detections`."""
+
+    name = "detection"
+    has_agreement = True
+    wanted_inputs = "real pictures with objects that the model detects"
+    threshold: float
+
+    def match(self, places: dict[str, tuple[int, ...]]) -> list[Aspect]:
+        parts = [part for part in ("boxes", "scores", "classes") if part in places]
+        return [Matched(name=f"detected {part}", part=part, outputs=places[part], jumpy=True) for part in parts]
+
+    @staticmethod
+    def reading_of(found: Detections) -> dict[str, Any]:
+        parts = {f"detected {part}": getattr(found, part) for part in ("boxes", "scores", "classes")}
+        return {"detections": found, **parts}
+
+    def score(self, expected: Reading, actual: Reading) -> Sequence[float]:
+        """Over both sides: detections matched, not matched, set aside, and the matched ones' summed overlap."""
+        matches = _Matches.of(expected, actual)
+        cutoff = max(self.threshold, expected["detections"].cutoff, actual["detections"].cutoff)
+        counted = matches.scores >= self.threshold
+        matched = counted & (matches.same_class > 0)
+        missed = ~matched & (matches.scores >= cutoff + _MARGIN)
+        return matched.sum(), missed.sum(), (counted & ~matched & ~missed).sum(), matches.overlap[matched].sum()
+
+    def summarize(self, scores: Scores) -> dict[str, Any]:
+        matched, missed, set_aside, overlap = scores.inputs.sum(0)
+        return {
+            "agreement": matched / (matched + missed) if matched + missed else 1.0,
+            "score_threshold": self.threshold,
+            "detections_matched": int(matched + 1) // 2,
+            "detections_unmatched": int(missed),
+            "detections_set_aside": int(set_aside),
+            "mean_iou": overlap / matched if matched else None,
+        }
+
+    def remark(self, expected: Reading, actual: Reading) -> str:
+        counts = [np.count_nonzero(side["detections"].scores >= self.threshold) for side in (actual, expected)]
+        missed = self.score(expected, actual)[1]
+        return f"{counts[0]} detections, and {counts[1]} on the CPU; {missed} have no match on the other side"
+
+    def picture(self, reading: Reading) -> dict[str, Any]:
+        found = reading["detections"].best(20, self.threshold)
+        return {"boxes": found.boxes, "scores": found.scores, "classes": found.classes.astype(int)}
+
+
+class Detection(Matching):
+    def __init__(self, graph: Graph, head: Head, threshold: float) -> None:
+        super().__init__(graph)
+        self.threshold, self._head = threshold, head
+        self.aspects = [aspect for aspect in self.aspects if aspect.outputs[0] not in head.places.values()]
+        self.steady_outputs = frozenset(head.places[part] for part in ("count", "classes") if part in head.places)
+        if isinstance(head, YoloHead):
+            # Every anchor has a fixed place here, so the weak ones are evidence too.
+            self.aspects += [
+                values_aspect(
+                    part,
+                    (rows.stop - rows.start, head.anchors),
+                    outputs=(position,),
+                    step=self.encodings[position].step,
+                )
+                for part, (position, rows) in head.rows.items()
+            ]
+        self.aspects += self.match({part: (position,) for part, position in head.places.items()})
+
+    def read(self, reals: Sequence[Array]) -> dict[str, Any]:
+        dense = self._head.parts(reals) if isinstance(self._head, YoloHead) else {}
+        found = self._head.detect(reals, min(LOWEST_SCORE, self.threshold), MOST_DETECTIONS)
+        return {**super().read(reals), **dense, **self.reading_of(found)}

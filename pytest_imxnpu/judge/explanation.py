@@ -1,0 +1,182 @@
+"""Verdicts as findings: what differs, on which inputs, by how much, and what to do."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import ConfigError
+from ..findings import Finding
+from .comparison import Comparison
+from .metrics import errors_of
+from .task import Task
+from .verdict import OVERALL_LIMIT, SINGLE_LIMIT, Verdict
+
+_NAMED_INPUTS = 3
+_DOCTOR = "Run `imxnpu doctor` on the board: if its known-good model fails too, the stack is at fault, not this model."
+_NOT_RUN = "The NPU did not run the graph, or never got the input: a converter that does not match the BSP, or low CMA."
+_STALE = "The output is read before the NPU has written it, or a cache is not flushed."
+_DEATHS = {
+    "constant": ("the same for all {total} inputs, while the CPU's answer varies", _NOT_RUN),
+    "zero": ("all zero for {count} of {total} inputs, unlike the CPU's answer", _NOT_RUN),
+    "flat": ("one value throughout for {count} of {total} inputs, unlike the CPU's answer", _NOT_RUN),
+    "repeat": ("stale for {count} of {total} inputs: an exact copy of the answer before", _STALE),
+    "behind": ("stale: each answer belongs to the input before", _STALE),
+}
+
+# A finding, and the outputs that it is about.
+Fault = tuple[Finding, Sequence[int]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """The user's own. Any of them takes the place of the noise floor, though not of the tests for dead output."""
+
+    max_steps: float | None = None
+    max_error: float | None = None
+    min_cosine: float | None = None
+    min_agreement: float | None = None
+
+    @property
+    def given(self) -> dict[str, float]:
+        return {name: limit for name, limit in vars(self).items() if limit is not None}
+
+    def require_fit(self, task: Task) -> None:
+        """A limit that could never be missed must not stand in for the floor."""
+        stepless = [key for key, encoding in zip(task.keys, task.encodings, strict=True) if not encoding.step]
+        if self.max_steps is not None and stepless and self.given.keys() <= {"max_steps"}:
+            raise ConfigError(f"max_steps cannot judge {stepless[0]}, which is not quantized. Give max_error too.")
+        if self.min_agreement is not None and not task.has_agreement:
+            raise ConfigError(f"min_agreement has no meaning for the task {task.name!r}. Give a task, or max_error.")
+
+
+def faults_in(comparison: Comparison, limits: Limits, metrics: Mapping[str, Any]) -> list[Fault]:
+    faults = list(_invalid(comparison))
+    faults += [(_dead(comparison, v), v.aspect.outputs) for v in comparison.verdicts if v.death]
+    if limits.given:
+        return faults + list(_over_limits(comparison, limits, metrics))
+    wrong = [verdict for verdict in comparison.verdicts if verdict.wrong and not verdict.death]
+    return faults + [(_mismatch(comparison, verdict), verdict.aspect.outputs) for verdict in wrong]
+
+
+def doubts_about(comparison: Comparison) -> list[Finding]:
+    """What a comparison without faults still leaves open."""
+    task, count = comparison.task, len(comparison.names)
+    next_step = f"Pass {task.wanted_inputs}: 8 to 16 are enough. Check their preprocessing too."
+    if not any(verdict.informative for verdict in comparison.verdicts):
+        few = "One input cannot show that the output follows the input"
+        alike = f"The CPU's answer varies no more over these {count} inputs than rounding makes it"
+        message = f"{few if count == 1 else alike}, so a dead NPU would look the same."
+        return [Finding(code="inconclusive", blame="config", message=message, next_step=next_step)]
+    outputs = {position for verdict in comparison.verdicts for position in verdict.aspect.outputs}
+    proven = {position for verdict in comparison.verdicts if verdict.informative for position in verdict.aspect.outputs}
+    unproven = [task.keys[position] for position in sorted(outputs - proven - task.steady_outputs)]
+    unproven += [v.aspect.name for v in comparison.verdicts if v.aspect.name == "scores" and not v.informative]
+    if not unproven:
+        return []
+    message = f"These inputs hardly move the model's {' or '.join(unproven)}: a fault there could go unseen."
+    return [Finding(code="weak-inputs", severity="warning", blame="config", message=message, next_step=next_step)]
+
+
+def _dead(comparison: Comparison, verdict: Verdict) -> Finding:
+    state, cause = _DEATHS[verdict.death]
+    return Finding(
+        code="dead-output",
+        blame="stack",
+        message=f"{_subject(verdict)} {state.format(count=len(verdict.dead), total=len(comparison.names))}.",
+        evidence=_worst(comparison, verdict, verdict.dead),
+        cause=cause,
+        next_step=_DOCTOR,
+    )
+
+
+def _mismatch(comparison: Comparison, verdict: Verdict) -> Finding:
+    total = len(comparison.names)
+    if verdict.drifts:
+        extent = f"{verdict.overall:.1f} times the noise floor from the CPU's; the limit is {OVERALL_LIMIT:g}"
+        cause = "A layer is computed wrongly, or a tensor's layout or scale is mixed up."
+        next_step = _DOCTOR
+    else:
+        extent = (
+            f"wrong for {len(verdict.outliers)} of {total} inputs, by up to {verdict.ratios.max():.1f} times "
+            f"the noise floor; the limit for one input is {SINGLE_LIMIT:g}"
+        )
+        cause = "An overflow that only some inputs reach, or an intermittent fault."
+        next_step = "Run it again: the same inputs point to an overflow, and others to memory, power or heat."
+    return Finding(
+        code="output-mismatch",
+        blame="stack",
+        message=f"{_subject(verdict)} {extent}.",
+        evidence=_worst(comparison, verdict, range(total) if verdict.drifts else verdict.outliers),
+        cause=cause,
+        next_step=next_step,
+    )
+
+
+def _subject(verdict: Verdict) -> str:
+    name = verdict.aspect.name
+    if name.startswith("output "):
+        return f"O{name[1:]} is"
+    return f"The {name} {'are' if name.endswith(('boxes', 'scores', 'classes', 'keypoints', 'rows')) else 'is'}"
+
+
+def _worst(comparison: Comparison, verdict: Verdict, runs: Sequence[int]) -> tuple[str, ...]:
+    lines = []
+    for run in sorted(runs, key=lambda run: -verdict.ratios[run])[:_NAMED_INPUTS]:
+        details = [f"{comparison.names[run]}: {verdict.ratios[run]:.1f} times its floor"]
+        if run in comparison.kept and not comparison.evidence.observations[run].invalid:
+            expected, actual = (answer.reading for answer in comparison.answers(run))
+            details += [comparison.task.remark(expected, actual), verdict.aspect.describe(expected, actual)]
+        lines.append("; ".join(filter(None, details)))
+    return tuple(lines)
+
+
+def _invalid(comparison: Comparison) -> Iterator[Fault]:
+    for position, key in enumerate(comparison.task.keys):
+        observed = zip(comparison.names, comparison.evidence.observations, strict=True)
+        if bad := [(name, run.invalid[position]) for name, run in observed if position in run.invalid]:
+            finding = Finding(
+                code="output-mismatch",
+                blame="stack",
+                message=f"O{key[1:]} is unusable for {len(bad)} of {len(comparison.names)} inputs.",
+                evidence=tuple(f"{name}: it holds {what}" for name, what in bad[:_NAMED_INPUTS]),
+                cause="An overflow in reduced precision, or a buffer that was never written.",
+                next_step=_DOCTOR,
+            )
+            yield finding, (position,)
+
+
+def _over_limits(comparison: Comparison, limits: Limits, metrics: Mapping[str, Any]) -> Iterator[Fault]:
+    task = comparison.task
+    next_step = "Leave the limits out to see whether rounding explains it: correct NPUs are not bit-exact."
+    for position, (key, encoding) in enumerate(zip(task.keys, task.encodings, strict=True)):
+        largest, _, cosines = errors_of(comparison, position).T
+        measured = {"max_error": largest, "min_cosine": cosines}
+        if encoding.step:
+            measured["max_steps"] = np.round(largest / encoding.step, 2)
+        for name, limit in limits.given.items():
+            if name not in measured:
+                continue
+            values = measured[name]
+            excess = limit - values - 1e-12 if name == "min_cosine" else values - limit
+            if missed := [run for run in np.argsort(-excess, kind="stable") if excess[run] > 0]:
+                finding = Finding(
+                    code="output-mismatch",
+                    blame="stack",
+                    message=f"O{key[1:]} misses {name}={limit:g} for {len(missed)} of {len(values)} inputs.",
+                    evidence=tuple(f"{comparison.names[run]}: {values[run]:.6g}" for run in missed[:_NAMED_INPUTS]),
+                    next_step=next_step,
+                )
+                yield finding, (position,)
+    if limits.min_agreement is not None and metrics["agreement"] < limits.min_agreement:
+        verdict = max(comparison.verdicts, key=lambda verdict: verdict.overall)
+        finding = Finding(
+            code="output-mismatch",
+            blame="stack",
+            message=f"The {task.name} agrees with the CPU's to {metrics['agreement']:.3f}, "
+            f"under min_agreement={limits.min_agreement:g}.",
+            evidence=_worst(comparison, verdict, range(len(comparison.names))),
+            next_step=next_step,
+        )
+        yield finding, verdict.aspect.outputs

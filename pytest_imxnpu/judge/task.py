@@ -1,0 +1,66 @@
+"""A task says what a model's outputs mean. This one, `raw`, takes each as a tensor; the others build on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..graph.model import Graph
+from ..lab.loaded import Array
+from .aspects import Aspect, Labels, Probabilities, Reading, values_aspect
+from .encoding import Encoding
+
+
+@dataclass(frozen=True)
+class Scores:
+    """What `Task.score` gave: a row for each input, and for each twin on each input of the floor's sample."""
+
+    inputs: Array
+    twins: Array
+    sample: Sequence[tuple[Reading, Reading]]
+
+
+class Task:
+    name = "raw"
+    has_agreement = False
+    # Outputs that are expected not to vary.
+    steady_outputs: frozenset[int] = frozenset()
+    # What would make the model's answer vary, for when the inputs do not.
+    wanted_inputs = "real samples that differ from each other, as the model will meet them"
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.encodings = [Encoding.of(graph, tensor) for tensor in graph.outputs]
+        names = [tensor.alias or tensor.name for tensor in graph.outputs]
+        self.keys = [
+            f"output {name!r}" if name and names.count(name) == 1 else f"output {position}"
+            for position, name in enumerate(names)
+        ]
+        self.aspects = [self._tensor_aspect(position) for position in range(len(names))]
+
+    def read(self, reals: Sequence[Array]) -> dict[str, Any]:
+        return dict(zip(self.keys, reals, strict=True))
+
+    def score(self, expected: Reading, actual: Reading) -> Sequence[float]:
+        """How one input fares in the task's own terms."""
+        return ()
+
+    def summarize(self, scores: Scores) -> dict[str, Any]:
+        """Metrics over all inputs. `agreement`, from 0 to 1, is the main one."""
+        return {}
+
+    def remark(self, expected: Reading, actual: Reading) -> str:
+        """How one input's answers differ, in the task's own terms."""
+        return ""
+
+    def picture(self, reading: Reading) -> dict[str, Any]:
+        """One answer as a little plain data, for a report to draw."""
+        return {}
+
+    def _tensor_aspect(self, position: int) -> Aspect:
+        encoding = self.encodings[position]
+        common: dict[str, Any] = {"name": self.keys[position], "outputs": (position,), "jumpy": encoding.jumpy}
+        if encoding.is_label:
+            return Labels(**common)
+        if encoding.made_by == "SOFTMAX":
+            return Probabilities(**common, step=encoding.step)
+        return values_aspect(shape=encoding.tensor.shape, step=encoding.step, **common)

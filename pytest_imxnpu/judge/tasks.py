@@ -1,0 +1,195 @@
+"""Classification, segmentation, pose and embeddings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..graph.model import Graph
+from ..lab.loaded import Array
+from .aspects import Aspect, Labels, Probabilities, Reading, Values, aligned, cosine
+from .task import Scores, Task
+
+_CONFIDENT = 0.3
+# A keypoint agrees when it lies within this share of the picture.
+_NEAR = 0.05
+
+
+class Classification(Task):
+    name = "classification"
+    has_agreement = True
+    wanted_inputs = "real samples of at least two classes that the model recognises"
+
+    def __init__(self, graph: Graph, position: int, top_k: int) -> None:
+        super().__init__(graph)
+        self._key, self._aspect, self._top_k = self.keys[position], self.aspects[position], top_k
+
+    def score(self, expected: Reading, actual: Reading) -> Sequence[float]:
+        """How far the CPU ranks the other side's picks below its own, and how far its best scores moved."""
+        wanted, got = (self._comparable(values) for values in aligned(expected[self._key], actual[self._key]))
+        ours, theirs = _ranking(wanted, self._top_k), _ranking(got, self._top_k)
+        regrets = [wanted[ours[:k]].min() - wanted[theirs[:k]].min() for k in (1, self._top_k)]
+        return *regrets, np.abs(wanted - got)[ours].max()
+
+    def summarize(self, scores: Scores) -> dict[str, Any]:
+        # Rounding may move each of two scores this far, towards the other.
+        tie = 2 * scores.twins[:, 2].max()
+        first, top_k = scores.inputs[:, 0], scores.inputs[:, 1]
+        return {
+            "agreement": np.mean(first <= tie),
+            "top_k": self._top_k,
+            "top_k_agreement": np.mean(top_k <= tie),
+            "near_ties": np.count_nonzero((first > 0) & (first <= tie)),
+        }
+
+    def remark(self, expected: Reading, actual: Reading) -> str:
+        def top(reading: Reading) -> str:
+            scores = reading[self._key].ravel()
+            return ", ".join(f"{label} ({scores[label]:.3g})" for label in _ranking(scores, min(3, self._top_k)))
+
+        return f"top classes {top(actual)}, but {top(expected)} on the CPU"
+
+    def picture(self, reading: Reading) -> dict[str, Any]:
+        scores = reading[self._key].ravel()
+        best = _ranking(scores, 5)
+        return {"classes": best, "scores": scores[best]}
+
+    def _comparable(self, values: Array) -> Array:
+        return (self._aspect.logarithm(values) if isinstance(self._aspect, Probabilities) else values).ravel()
+
+
+def _ranking(scores: Array, count: int) -> Array:
+    return np.argsort(-scores.astype(float), kind="stable")[:count]
+
+
+class Segmentation(Task):
+    name = "segmentation"
+    has_agreement = True
+    wanted_inputs = "real pictures that show what the model segments, in different places"
+
+    def __init__(self, graph: Graph, position: int) -> None:
+        super().__init__(graph)
+        self._position = position
+        self._mask = self.keys[position] if self.encodings[position].is_label else "mask"
+        if self._mask == "mask":
+            self.aspects.append(Labels(name="mask", outputs=(position,), jumpy=True))
+
+    def read(self, reals: Sequence[Array]) -> dict[str, Any]:
+        reading, encoding = super().read(reals), self.encodings[self._position]
+        if self._mask == "mask":
+            scores = reals[self._position].squeeze()
+            if scores.ndim < 3:
+                reading["mask"] = (scores > (0.5 if encoding.made_by == "LOGISTIC" else 0)).astype(np.int64)
+            else:
+                channels_first = self.graph.inputs[0].shape[-1] > 4 and scores.shape[-3] < scores.shape[-1]
+                reading["mask"] = scores.argmax(-3 if channels_first else -1)
+        return reading
+
+    def score(self, expected: Reading, actual: Reading) -> Sequence[float]:
+        """Pixels that both sides give the same class other than the background, and that either gives one."""
+        wanted, got = aligned(expected[self._mask], actual[self._mask])
+        return np.count_nonzero((wanted == got) & (wanted != 0)), np.count_nonzero((wanted != 0) | (got != 0))
+
+    def summarize(self, scores: Scores) -> dict[str, Any]:
+        return {"agreement": _share(*scores.inputs.sum(0))}
+
+    def remark(self, expected: Reading, actual: Reading) -> str:
+        return f"the masks overlap by {_share(*self.score(expected, actual)):.0%}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Keypoints(Aspect):
+    """A keypoint that the model is unsure of may land anywhere, so each counts by its score."""
+
+    def distances(self, expected: Reading, actual: Reading) -> Array:
+        weights = np.clip(expected["keypoint scores"] / _CONFIDENT - 0.5, 0, 1)
+        moves = _moves(expected, actual)
+        return np.array([(np.sum(weights * np.sqrt(moves)) / (weights.sum() + 1)) ** 2, np.median(moves)])
+
+    def least(self, expected: Reading, nudged: Reading) -> Array:
+        return np.maximum(self.distances(expected, nudged), np.abs(expected["keypoints"]).max() / 200)
+
+    def describe(self, expected: Reading, actual: Reading) -> str:
+        confident = expected["keypoint scores"] >= _CONFIDENT
+        moves = _moves(expected, actual)[confident if confident.any() else ...]
+        return f"{len(moves)} keypoints moved by {np.median(moves):.3g} at the median, and by up to {moves.max():.3g}"
+
+
+def _moves(expected: Reading, actual: Reading) -> Array:
+    return np.asarray(np.linalg.norm((expected["keypoints"] - actual["keypoints"]).astype(float), axis=1))
+
+
+class Pose(Task):
+    name = "pose"
+    has_agreement = True
+    wanted_inputs = "real pictures of one whole person each, in different poses"
+
+    def __init__(self, graph: Graph, position: int) -> None:
+        super().__init__(graph)
+        self._position, encoding = position, self.encodings[position]
+        self.aspects[position : position + 1] = [
+            Keypoints(name="keypoints", outputs=(position,), jumpy=True),
+            Values(name="keypoint scores", outputs=(position,), jumpy=encoding.jumpy, step=encoding.step),
+        ]
+
+    def read(self, reals: Sequence[Array]) -> dict[str, Any]:
+        rows = reals[self._position].reshape(-1, 3)
+        return {**super().read(reals), "keypoints": rows[:, :2], "keypoint scores": rows[:, 2]}
+
+    def score(self, expected: Reading, actual: Reading) -> Sequence[float]:
+        confident = expected["keypoint scores"] >= _CONFIDENT
+        in_pixels = np.median(expected["keypoints"]) > 2
+        near = _moves(expected, actual) <= _NEAR * (max(self.graph.inputs[0].shape) if in_pixels else 1)
+        return np.count_nonzero(confident & near), np.count_nonzero(confident)
+
+    def summarize(self, scores: Scores) -> dict[str, Any]:
+        near, confident = scores.inputs.sum(0)
+        return {"agreement": _share(near, confident), "confident_keypoints": int(confident)}
+
+    def remark(self, expected: Reading, actual: Reading) -> str:
+        return "{} of {} confident keypoints are in place".format(*self.score(expected, actual))
+
+    def picture(self, reading: Reading) -> dict[str, Any]:
+        return {"keypoints": reading["keypoints"], "scores": reading["keypoint scores"]}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Direction(Aspect):
+    """Where no embedding turns by more than some angle, no angle between two changes by more than twice that."""
+
+    def distances(self, expected: Reading, actual: Reading) -> Array:
+        return np.array([np.arccos(np.clip(cosine(expected[self.name], actual[self.name]), -1, 1))])
+
+    def describe(self, expected: Reading, actual: Reading) -> str:
+        return f"it turned by {np.degrees(self.distances(expected, actual)[0]):.1f} degrees"
+
+
+class Embedding(Task):
+    name = "embedding"
+    has_agreement = True
+
+    def __init__(self, graph: Graph, position: int) -> None:
+        super().__init__(graph)
+        self._position = position
+        self.aspects.append(Direction(name="embedding", outputs=(position,)))
+
+    def read(self, reals: Sequence[Array]) -> dict[str, Any]:
+        return {**super().read(reals), "embedding": reals[self._position]}
+
+    def score(self, expected: Reading, actual: Reading) -> Sequence[float]:
+        return (cosine(expected["embedding"], actual["embedding"]),)
+
+    def summarize(self, scores: Scores) -> dict[str, Any]:
+        if not scores.sample:
+            return {"agreement": 0.0}
+        wanted, got = (
+            np.array([[cosine(one["embedding"], other["embedding"]) for one in side] for other in side])
+            for side in zip(*scores.sample, strict=True)
+        )
+        change = float(np.abs(wanted - got).max())
+        return {"agreement": max(0, 1 - change), "mean_cosine": scores.inputs.mean()}
+
+
+def _share(part: float, whole: float) -> float:
+    return part / whole if whole else 1.0
