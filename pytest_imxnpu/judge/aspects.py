@@ -81,7 +81,7 @@ class Values(Aspect):
 
 @dataclass(frozen=True, kw_only=True)
 class Probabilities(Values):
-    """A softmax turns one error in its input into a large change near a tie and none elsewhere. Logarithms undo that."""
+    """A softmax makes much of an error near a tie, and nothing of it elsewhere. Logarithms undo that."""
 
     def logarithm(self, values: Array) -> Array:
         return np.asarray(np.log(np.maximum(values, 0) + 4 * (self.step or 1 / 1024)))

@@ -11,7 +11,7 @@ from ..lab.loaded import Array
 from .aspects import Labels, Reading, values_aspect
 from .boxes import Detections
 from .detection import MOST_DETECTIONS, Matching
-from .task import Scores
+from .task import Scores, Task
 
 Decoder = Callable[[list[Array]], Any]
 
@@ -96,5 +96,5 @@ class Decoded(Matching):
     def remark(self, expected: Reading, actual: Reading) -> str:
         return super().remark(expected, actual) if self.has_agreement else ""
 
-    def picture(self, reading: Reading) -> dict[str, Any]:
-        return super().picture(reading) if self.has_agreement else {}
+    def view(self, reading: Reading, other: Reading) -> dict[str, Any]:
+        return super().view(reading, other) if self.has_agreement else Task.view(self, reading, other)

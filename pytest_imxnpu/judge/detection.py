@@ -122,9 +122,13 @@ class Matching(Task):
         missed = self.score(expected, actual)[1]
         return f"{counts[0]} detections, and {counts[1]} on the CPU; {missed} have no match on the other side"
 
-    def picture(self, reading: Reading) -> dict[str, Any]:
+    def view(self, reading: Reading, other: Reading) -> dict[str, Any]:
         found = reading["detections"].best(20, self.threshold)
-        return {"boxes": found.boxes, "scores": found.scores, "classes": found.classes.astype(int)}
+        return {
+            "boxes": [
+                [*row[0], int(row[1]), row[2]] for row in zip(found.boxes, found.classes, found.scores, strict=True)
+            ]
+        }
 
 
 class Detection(Matching):

@@ -1,19 +1,19 @@
 """A comparison as a little plain data, for records and reports."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..report.record import plain
-from .aspects import aligned
-from .comparison import Comparison
+from .comparison import Comparison, Input
 from .task import Scores
+from .thumbnails import input_thumbnail, mask_thumbnail
 
 _WORST_INPUTS = 3
-_VALUE_PAIRS_PER_INPUT = 5
 
 
-def metrics_of(comparison: Comparison) -> dict[str, Any]:
+def metrics_of(comparison: Comparison, samples: Sequence[Input]) -> dict[str, Any]:
     evidence, task, verdicts = comparison.evidence, comparison.task, comparison.verdicts
     readable = [run for run in comparison.kept if not evidence.observations[run].invalid]
     pairs = {run: comparison.answers(run) for run in sorted(readable)}
@@ -32,16 +32,7 @@ def metrics_of(comparison: Comparison) -> dict[str, Any]:
         "worst_input_floor_ratio": ratios.max(),
         **task.summarize(scores),
         "outputs": [_output(comparison, position) for position in range(len(task.encodings))],
-        "worst_inputs": [
-            {
-                "name": comparison.names[run],
-                "floor_ratio": ratios[run],
-                "cpu": task.picture(pairs[run][0].reading),
-                "npu": task.picture(pairs[run][1].reading),
-            }
-            for run in worst
-        ],
-        "value_pairs": [pair for run in pairs for pair in _value_pairs(comparison, run)][:100],
+        "worst_inputs": [{**_worst_input(comparison, samples, run), "floor_ratio": ratios[run]} for run in worst],
     }
     rounded: dict[str, Any] = _rounded(plain(metrics))
     return rounded
@@ -67,14 +58,17 @@ def _output(comparison: Comparison, position: int) -> dict[str, Any]:
     }
 
 
-def _value_pairs(comparison: Comparison, run: int) -> list[tuple[float, float]]:
-    """The CPU's highest scores, or else values of the first output, each with the other side's."""
-    expected, actual = comparison.answers(run)
-    name = next((name for name in ("detected scores", "keypoint scores") if name in expected.reading), None)
-    both = (expected.reading[name], actual.reading[name]) if name else (expected.reals[0], actual.reals[0])
-    wanted, got = (values.ravel() for values in aligned(*both))
-    highest = np.argsort(wanted, kind="stable")[::-1][:_VALUE_PAIRS_PER_INPUT]
-    return list(zip(wanted[highest], got[highest], strict=True))
+def _worst_input(comparison: Comparison, samples: Sequence[Input], run: int) -> dict[str, Any]:
+    task, (expected, actual) = comparison.task, (answer.reading for answer in comparison.answers(run))
+    views = {"cpu": task.view(expected, actual), "npu": task.view(actual, expected)}
+    entry: dict[str, Any] = {"name": comparison.names[run], **views}
+    if any(verdict.wrong for verdict in comparison.verdicts):
+        if picture := input_thumbnail(samples[comparison.evidence.observations[run].number].arrays[0]):
+            entry["picture"] = picture
+        for view, reading in zip(views.values(), (expected, actual), strict=True):
+            if (mask := task.mask(reading)) is not None:
+                view["mask"] = mask_thumbnail(mask)
+    return entry
 
 
 def _rounded(value: Any) -> Any:

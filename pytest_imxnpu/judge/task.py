@@ -6,7 +6,7 @@ from typing import Any
 
 from ..graph.model import Graph
 from ..lab.loaded import Array
-from .aspects import Aspect, Labels, Probabilities, Reading, values_aspect
+from .aspects import Aspect, Labels, Probabilities, Reading, aligned, values_aspect
 from .encoding import Encoding
 
 
@@ -52,9 +52,13 @@ class Task:
         """How one input's answers differ, in the task's own terms."""
         return ""
 
-    def picture(self, reading: Reading) -> dict[str, Any]:
-        """One answer as a little plain data, for a report to draw."""
-        return {}
+    def view(self, reading: Reading, other: Reading) -> dict[str, Any]:
+        """One answer as a little plain data, for a report to draw beside the `other`."""
+        values = aligned(reading[self.aspects[0].name], other[self.aspects[0].name])[0].ravel()
+        return {"values": values[:: -(-values.size // 64)]}
+
+    def mask(self, reading: Reading) -> Array | None:
+        return None
 
     def _tensor_aspect(self, position: int) -> Aspect:
         encoding = self.encodings[position]

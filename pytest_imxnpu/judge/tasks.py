@@ -50,10 +50,9 @@ class Classification(Task):
 
         return f"top classes {top(actual)}, but {top(expected)} on the CPU"
 
-    def picture(self, reading: Reading) -> dict[str, Any]:
-        scores = reading[self._key].ravel()
-        best = _ranking(scores, 5)
-        return {"classes": best, "scores": scores[best]}
+    def view(self, reading: Reading, other: Reading) -> dict[str, Any]:
+        scores, others = (values.ravel() for values in aligned(reading[self._key], other[self._key]))
+        return {"scores": [(label, scores[label]) for label in _ranking(np.maximum(scores, others), 6)]}
 
     def _comparable(self, values: Array) -> Array:
         return (self._aspect.logarithm(values) if isinstance(self._aspect, Probabilities) else values).ravel()
@@ -89,13 +88,16 @@ class Segmentation(Task):
     def score(self, expected: Reading, actual: Reading) -> Sequence[float]:
         """Pixels that both sides give the same class other than the background, and that either gives one."""
         wanted, got = aligned(expected[self._mask], actual[self._mask])
-        return np.count_nonzero((wanted == got) & (wanted != 0)), np.count_nonzero((wanted != 0) | (got != 0))
+        return int(np.sum((wanted == got) & (wanted != 0))), int(np.sum((wanted != 0) | (got != 0)))
 
     def summarize(self, scores: Scores) -> dict[str, Any]:
         return {"agreement": _share(*scores.inputs.sum(0))}
 
     def remark(self, expected: Reading, actual: Reading) -> str:
         return f"the masks overlap by {_share(*self.score(expected, actual)):.0%}"
+
+    def mask(self, reading: Reading) -> Array:
+        return np.asarray(reading[self._mask])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,7 +110,7 @@ class Keypoints(Aspect):
         return np.array([(np.sum(weights * np.sqrt(moves)) / (weights.sum() + 1)) ** 2, np.median(moves)])
 
     def least(self, expected: Reading, nudged: Reading) -> Array:
-        return np.maximum(self.distances(expected, nudged), np.abs(expected["keypoints"]).max() / 200)
+        return np.clip(self.distances(expected, nudged), float(np.abs(expected["keypoints"]).max()) / 200, None)
 
     def describe(self, expected: Reading, actual: Reading) -> str:
         confident = expected["keypoint scores"] >= _CONFIDENT
@@ -139,9 +141,8 @@ class Pose(Task):
 
     def score(self, expected: Reading, actual: Reading) -> Sequence[float]:
         confident = expected["keypoint scores"] >= _CONFIDENT
-        in_pixels = np.median(expected["keypoints"]) > 2
-        near = _moves(expected, actual) <= _NEAR * (max(self.graph.inputs[0].shape) if in_pixels else 1)
-        return np.count_nonzero(confident & near), np.count_nonzero(confident)
+        near = _moves(expected, actual) <= _NEAR * self._extent(expected)
+        return int(np.sum(confident & near)), int(np.sum(confident))
 
     def summarize(self, scores: Scores) -> dict[str, Any]:
         near, confident = scores.inputs.sum(0)
@@ -150,8 +151,14 @@ class Pose(Task):
     def remark(self, expected: Reading, actual: Reading) -> str:
         return "{} of {} confident keypoints are in place".format(*self.score(expected, actual))
 
-    def picture(self, reading: Reading) -> dict[str, Any]:
-        return {"keypoints": reading["keypoints"], "scores": reading["keypoint scores"]}
+    def view(self, reading: Reading, other: Reading) -> dict[str, Any]:
+        """MoveNet gives y before x."""
+        points = reading["keypoints"][:, ::-1] / self._extent(reading)
+        return {"keypoints": np.column_stack([points, reading["keypoint scores"]])[:150]}
+
+    def _extent(self, reading: Reading) -> int:
+        in_pixels = np.median(reading["keypoints"]) > 2
+        return max(self.graph.inputs[0].shape) if in_pixels else 1
 
 
 @dataclass(frozen=True, kw_only=True)

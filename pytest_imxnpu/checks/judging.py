@@ -1,0 +1,158 @@
+"""From samples and a way to run them to a `Parity`: what every check of outputs shares."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ..errors import ConfigError, did_you_mean
+from ..findings import Finding, errors_in
+from ..graph.model import Graph
+from ..inputs import Samples, load_samples
+from ..inputs.samples import seeded_samples
+from ..judge.comparison import Runner, compare_runs
+from ..judge.decoder import Decoded, Decoder
+from ..judge.explanation import Limits, doubts_about, faults_in
+from ..judge.metrics import metrics_of
+from ..judge.recognition import TASKS, task_of
+from ..judge.reference import Reference
+from ..judge.saving import save_failure
+from ..judge.selection import CANDIDATES, most_telling
+from ..judge.task import Task
+from ..lab.lease import Lease
+from ..lab.loaded import Array
+from .check import require_count, require_number
+from .deployment import Deployment
+from .references import open_reference
+
+SHORT_INPUTS, _SHORT_OWN_INPUTS = 8, 4
+
+
+@dataclass(frozen=True)
+class Parity:
+    """How outputs compare with the CPU's. `metrics` is what the JSON record holds."""
+
+    findings: tuple[Finding, ...]
+    metrics: dict[str, Any] = field(repr=False)
+
+    @property
+    def ok(self) -> bool:
+        return not errors_in(self.findings)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        head = f"parity {'ok' if self.ok else 'FAILED'}: {self.metrics['task']}, {_summary(self.metrics)}"
+        return "\n".join([head, *map(str, self.findings)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    task: str = "auto"
+    decoder: Decoder | None = None
+    top_k: int = 5
+    score_threshold: float = 0.25
+    limits: Limits = field(default_factory=Limits)
+    save_to: Path | None = None
+
+    def __post_init__(self) -> None:
+        if callable(self.task):
+            raise ConfigError("task takes a name. Pass a function as decoder=.")
+        if self.task not in TASKS:
+            raise ConfigError(f"Unknown task {self.task!r}. {did_you_mean(str(self.task), TASKS)}")
+        if self.decoder is not None and not (callable(self.decoder) and self.task in ("auto", "detection")):
+            raise ConfigError("decoder must be a function of one input's outputs, and takes the place of task.")
+        require_count("top_k", 0 if self.top_k is None else self.top_k, at_least=1)
+        require_number("score_threshold", self.score_threshold or 0, above=0, within=(0, 1))
+        for name, limit in self.limits.given.items():
+            require_number(name, limit, within=(0, 1 if name.startswith("min") else 1e30))
+
+
+@dataclass(frozen=True)
+class Judge:
+    reference: Reference
+    task: Task
+    settings: Settings
+    notes: list[Finding]
+
+    def seeded(self, count: int) -> Samples:
+        candidates = seeded_samples(self.task.graph, CANDIDATES)
+        return candidates.pick(most_telling(self.task, self.reference, candidates, count))
+
+    def parity(
+        self, samples: Samples, runner: Runner, *, numbers: Sequence[int] | None = None, save: bool = True
+    ) -> Parity:
+        limits = self.settings.limits
+        comparison = compare_runs(self.task, self.reference, samples, runner, numbers=numbers)
+        metrics = metrics_of(comparison, samples)
+        metrics.update(preprocessing=samples.preprocessing, reference=self.reference.runtime, limits=limits.given)
+        faults = faults_in(comparison, limits, metrics)
+        for position, output in enumerate(metrics["outputs"]):
+            output["ok"] = not any(position in outputs for _, outputs in faults)
+        findings = [finding for finding, _ in faults] or (doubts_about(comparison) if numbers is None else [])
+        context = [f"inputs: {samples.preprocessing}", f"reference: {self.reference.runtime}"]
+        if faults and save:
+            try:
+                metrics["saved"] = str(save_failure(comparison, samples, self.settings.save_to))
+                context.append(f'saved: {metrics["saved"]} (compare reads its folders "inputs" and "outputs")')
+            except OSError as error:
+                context.append(f"the tensors could not be saved: {error}")
+        if errors_in(findings):
+            findings[-1] = replace(findings[-1], evidence=(*findings[-1].evidence, *context))
+        return Parity((*findings, *self.notes), metrics)
+
+
+@contextmanager
+def judging(
+    graph: Graph, samples: Samples, settings: Settings, lease: Lease | None = None, place: str = "host"
+) -> Iterator[Judge]:
+    first = samples[0].arrays
+    with open_reference(graph, first, lease, place) as (reference, notes):
+        if settings.decoder:
+            task: Task = Decoded(graph, settings.decoder, reference.run(first), settings.score_threshold)
+        else:
+            task = task_of(graph, settings.task, top_k=settings.top_k, score_threshold=settings.score_threshold)
+        settings.limits.require_fit(task)
+        yield Judge(reference, task, settings, notes)
+
+
+def compare_tensors(graph: Graph, samples: Samples, runner: Runner) -> Parity:
+    """Any graph's outputs as raw tensors, such as those of a model cut short. Nothing is saved."""
+    with judging(graph, samples, Settings(task="raw")) as judge:
+        return judge.parity(samples, runner, save=False)
+
+
+def short_samples(deployment: Deployment, inputs: Any) -> Samples:
+    """A few of the user's inputs, then seeded ones: inputs meant for timing are often blank."""
+    graph, context = deployment.source, deployment.context
+    given = load_samples(inputs, graph, context.resolve)
+    own = given[: 0 if inputs is None else None : -(-len(given) // _SHORT_OWN_INPUTS)]
+    if "seeded" not in deployment.memo:
+        with judging(graph, given, Settings(), context.lease) as judge:
+            deployment.memo["seeded"] = judge.seeded(SHORT_INPUTS)
+    seeded: Samples = deployment.memo["seeded"]
+    return own + seeded[: SHORT_INPUTS - len(own)]
+
+
+def judge_runs(
+    deployment: Deployment, samples: Samples, runs: Iterable[tuple[int, Sequence[Array]]], when: str
+) -> list[Finding]:
+    """Judge each run, a sample's number and its outputs, on its own against the floor that `samples` give.
+
+    `when` is a line of evidence that says which runs these were.
+    """
+    numbers, outputs = zip(*runs, strict=True)
+    settings = deployment.memo.get("own limits", Settings())
+    with judging(deployment.source, samples, settings, deployment.context.lease) as judge:
+        findings = errors_in(judge.parity(samples, replay(outputs), numbers=numbers).findings)
+    return [replace(finding, evidence=(*finding.evidence, when)) for finding in findings]
+
+
+def replay(outputs: Iterable[Sequence[Array]]) -> Runner:
+    return lambda inputs: (recorded for _, recorded in zip(inputs, outputs, strict=True))
+
+
+def _summary(metrics: dict[str, Any]) -> str:
+    return f"{metrics['inputs']} inputs, {metrics['floor_ratio']:.1f} times the noise floor"
