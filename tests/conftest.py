@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import pytest_imxnpu
+from pytest_imxnpu import cli
 
 pytest_plugins = ["support.fixtures"]
 
@@ -71,5 +72,20 @@ def run_tests(pytester):
         result.record = json.loads(record.read_text())["results"] if record.exists() else None
         result.codes = [f["code"] for r in result.record or () for f in r["findings"] if f["severity"] == "error"]
         return result
+
+    return run
+
+
+@pytest.fixture
+def imxnpu(pytester, capfd):
+    """Run the command in this process, in an empty folder."""
+
+    def run(*arguments):
+        capfd.readouterr()
+        try:
+            status = cli.main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return pytest.RunResult(status, *(text.splitlines() for text in capfd.readouterr()), duration=0)
 
     return run
