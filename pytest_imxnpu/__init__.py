@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from .checks.accuracy import Accuracy as Accuracy
     from .checks.accuracy import assert_accuracy as assert_accuracy
     from .checks.delegation import assert_delegated as assert_delegated
+    from .checks.graph_cache import GraphCache as GraphCache
+    from .checks.graph_cache import assert_graph_cache as assert_graph_cache
     from .checks.latency import assert_latency as assert_latency
     from .checks.model import Model as Model
     from .checks.model import ModelFactory as ModelFactory
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from .checks.parity import Parity as Parity
     from .checks.parity import assert_parity as assert_parity
     from .checks.parity import compare as compare
+    from .checks.shared_process import assert_shared_process as assert_shared_process
     from .checks.timing import Timing as Timing
     from .errors import BoardError as BoardError
     from .errors import CheckFailed as CheckFailed
@@ -35,9 +38,11 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "checks.accuracy": "Accuracy assert_accuracy",
     "checks.delegation": "assert_delegated",
+    "checks.graph_cache": "GraphCache assert_graph_cache",
     "checks.latency": "assert_latency",
     "checks.model": "Model ModelFactory Run",
     "checks.parity": "Parity assert_parity compare",
+    "checks.shared_process": "assert_shared_process",
     "checks.timing": "Timing",
     "errors": "BoardError CheckFailed ConfigError ConversionError ImxNpuError InputError ModelError RunError",
     "findings": "Finding",

@@ -7,6 +7,15 @@ from typing import Literal
 Severity = Literal["error", "warning", "note"]
 Blame = Literal["model", "stack", "lab", "config"]
 
+# The codes that can fail a test. They are added to, and never renamed.
+FAILURE_CODES = (
+    *("dead-output", "output-mismatch", "accuracy-drop", "inconclusive"),
+    *("not-delegated", "cpu-fallback", "latency-budget", "regression"),
+    *("microcode-mismatch", "wrong-target", "conversion-failed"),
+    *("runtime-unavailable", "delegate-unavailable", "invoke-failed", "crash", "timeout"),
+    *("board-unreachable", "board-lost", "board-busy", "workdir-unusable", "wrong-board", "unknown-bsp"),
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:

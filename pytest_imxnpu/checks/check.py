@@ -2,15 +2,18 @@
 
 import math
 import numbers
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import CheckFailed, ConfigError, RunError
-from ..findings import Finding, errors_in
+from ..findings import Finding, errors_in, printable
 from ..report.record import CheckRecord
 from .deployment import Deployment
+
+_LOG_LIMIT = 3000
 
 
 @dataclass
@@ -25,46 +28,59 @@ class Check:
 @contextmanager
 def checking(deployment: Deployment, kind: str) -> Iterator[Check]:
     """Load the model, let the body judge it, then record the check and fail on any error finding."""
-    check = Check()
+    check, loaded = Check(), None
     try:
-        check.metrics["npu_fraction"] = deployment.placement.fraction if deployment.delegate.kind == "npu" else 0.0
+        loaded = deployment.load()
+        check.metrics.update(_placement_metrics(deployment))
         check.findings += deployment.not_delegated()
     except RunError as error:
         check.findings += error.findings
-    if errors_in(check.findings):
-        _conclude(deployment, kind, check)
-    try:
-        yield check
-    except RunError as error:
-        check.findings += error.findings
-    _conclude(deployment, kind, check)
-
-
-def _conclude(deployment: Deployment, kind: str, check: Check) -> None:
-    findings = check.findings = list(dict.fromkeys([*deployment.findings, *check.findings]))
-    errors = errors_in(findings)
-    record, lease = deployment.context.record, deployment.context.lease
-    record.add(findings)
-    record.checks.append(
-        CheckRecord(
-            kind=kind,
-            ok=not errors,
-            model=deployment.name,
-            model_sha256=deployment.source.sha256,
-            delegate=deployment.delegate.kind,
-            summary=errors[0].code
-            if errors and (not check.summary or errors[0].code != "latency-budget")
-            else check.summary,
-            metrics=check.metrics,
-        )
-    )
-    if errors:
+    if not errors_in(check.findings):
+        try:
+            yield check
+        except RunError as error:
+            check.findings += error.findings
+    _record(deployment, kind, check, loaded.worker.log if loaded else "")
+    if errors := errors_in(check.findings):
+        lease = deployment.context.lease
         board = f"{lease.name} (simulated)" if lease.simulated else lease.name
         codes = ", ".join(dict.fromkeys(error.code for error in errors))
-        warnings = [finding for finding in findings if finding.severity == "warning"]
-        raise CheckFailed(
-            f"{codes}: {deployment.name} failed its {kind} check on {board}.", *errors, *warnings
-        ) from None
+        warnings = [finding for finding in check.findings if finding.severity == "warning"]
+        headline = f"{codes}: {deployment.name} failed its {kind} check on {board}."
+        raise CheckFailed(printable(headline), *errors, *warnings) from None
+
+
+def _placement_metrics(deployment: Deployment) -> dict[str, Any]:
+    """Every check records them, so that each row of a report can say where the model ran."""
+    placement = deployment.placement
+    in_source = Counter(operator.type for operator in deployment.source.operators)
+    return {
+        "npu_fraction": placement.fraction if deployment.delegate.kind == "npu" else 0.0,
+        "partitions": placement.partitions,
+        "cpu_operators": placement.cpu_operators,
+        "delegated_operators": dict(in_source - Counter(placement.cpu_operators)),
+    }
+
+
+def _record(deployment: Deployment, kind: str, check: Check, log: str) -> None:
+    context = deployment.context
+    check.findings = list(dict.fromkeys([*deployment.findings, *check.findings]))
+    entry = CheckRecord(
+        kind=kind,
+        model=deployment.name,
+        model_sha256=deployment.source.sha256,
+        delegate=deployment.delegate.kind,
+        metrics=check.metrics,
+        log=log[-_LOG_LIMIT:],
+    )
+    context.record.checks.append(entry)
+    if not errors_in(check.findings):
+        check.findings += context.review(context.record)
+    context.record.add(check.findings)
+    errors = errors_in(check.findings)
+    entry.ok = not errors
+    # A missed budget is best told by its figures, and any other failure by its code.
+    entry.summary = errors[0].code if errors and errors[0].code != "latency-budget" else check.summary
 
 
 def require_number(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..convert import builtin
+from ..findings import Finding
 from ..lab.board import Board, StrPath
 from ..lab.lease import Lease
 from ..report.record import TestRecord
@@ -12,12 +13,16 @@ from ..report.record import TestRecord
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    """`convert` is the `pytest_imxnpu_convert` hook. `progress` tells a waiting person what is going on."""
+    """`convert` is the `pytest_imxnpu_convert` hook. `progress` tells a waiting person what is going on.
+
+    `review` holds the record's last check against a baseline.
+    """
 
     lease: Lease
     resolve: Callable[[StrPath], Path] = Path
     convert: Callable[..., object] = builtin.convert
     progress: Callable[[str], None] = lambda _: None
+    review: Callable[[TestRecord], list[Finding]] = lambda _: []
     record: TestRecord = field(default_factory=TestRecord)
 
     @property

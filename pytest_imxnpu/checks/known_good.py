@@ -22,7 +22,7 @@ def try_model(context: Context, source: Path, inputs: Path | None) -> TestRecord
     """Check parity and delegation with the defaults, and return what was found instead of raising it."""
     record = TestRecord()
     try:
-        model = ModelFactory(replace(context, record=record), context.lease.delegate())(source)
+        model = ModelFactory(replace(context, record=record, review=lambda _: []), context.lease.delegate())(source)
         assert_parity(model, inputs)
         assert_delegated(model)
     except (CheckFailed, ImxNpuError) as error:

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -11,16 +12,23 @@ from ..errors import ConfigError, ImxNpuError
 _COMMANDS = {
     "init": "write a boards.yaml and a first test",
     "doctor": "say what a board is, what it lacks and whether its NPU works",
+    "check": "check one model on a board: a gate without a file",
     "inspect": "describe a model, and what of it would run on an NPU",
     "convert": "convert a model for a platform, with no board attached",
     "explain": "say what the lines of a board's log mean",
     "profile": "time a model with NXP's tools",
+    "bisect": "find the operator at which the NPU goes wrong",
+    "report": "merge the records or JUnit files of several jobs into one verdict",
+    "diff": "say what got worse between two records or baselines",
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit with 0 when all is well, 1 for a fault that was found, and 2 for bad input."""
     argv = sys.argv[1:] if argv is None else argv
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A log or a name may hold what the terminal cannot show.
+            stream.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(prog="imxnpu", description="Tools for TFLite models on NXP i.MX NPUs.")
     parser.add_argument("--version", action="version", version=version("pytest-imxnpu"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

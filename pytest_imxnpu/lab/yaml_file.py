@@ -44,12 +44,16 @@ HostPath = typing.Annotated[Path, pydantic.AfterValidator(_beside_the_file)]
 
 
 def load(path: Path, schema: type[_Settings]) -> _Settings:
+    return load_with_lines(path, schema)[0]
+
+
+def load_with_lines(path: Path, schema: type[_Settings]) -> tuple[_Settings, dict[Location, int]]:
     lines: dict[Location, int] = {}
     root = _compose(path)
     if root is None:
         raise ConfigError(f"{path}: the file is empty.")
     data = _PlainData(path, lines).of(root, ())
-    return validate(data, schema, origin=str(path), folder=path.parent, lines=lines)
+    return validate(data, schema, origin=str(path), folder=path.parent, lines=lines), lines
 
 
 def validate(

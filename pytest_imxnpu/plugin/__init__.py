@@ -1,6 +1,7 @@
 """The pytest plugin. It loads in every run of its environment, so it imports little until a board is asked for."""
 
 from collections.abc import Generator
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +12,6 @@ from .fixtures import _npu_variant as _npu_variant
 from .fixtures import board as board
 from .fixtures import converted_model as converted_model
 from .fixtures import delegate as delegate
-from .reporting import Reporter
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -34,12 +34,26 @@ def pytest_configure(config: pytest.Config) -> None:
 
             lab = config.stash[state.LAB] = LabSession(config, chosen)
             config.pluginmanager.register(lab, "imxnpu-lab")
-        elif chosen.require_hardware or chosen.faults:
-            raise ConfigError(f"{'--npu-fault' if chosen.faults else '--npu-require-hardware'} needs --board.")
-        if not hasattr(config, "workerinput"):
+            if chosen.baseline or chosen.save_baseline:
+                from .baselines import Baselines
+
+                config.stash[state.BASELINES] = Baselines(chosen, lab.targets)
+        else:
+            options.refuse_without_board(config, chosen)
+        if not hasattr(config, "workerinput") and (lab or chosen.json or chosen.html):
+            from .reporting import Reporter
+
             config.pluginmanager.register(Reporter(config, chosen, lab), "imxnpu-report")
     except ConfigError as error:
         raise pytest.UsageError(str(error)) from None
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if not file_path.name.endswith((".gate.yaml", ".gate.yml")):
+        return None
+    from .gates import GateFile
+
+    return GateFile.from_parent(parent, path=file_path)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -47,9 +61,12 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     """First, so that `-m imx95` also selects what is marked `platform("imx95")`."""
-    for item in items:
+    if errors := config.stash.get(state.USAGE_ERRORS, None):
+        raise pytest.UsageError(*dict.fromkeys(errors))
+    for position, item in enumerate(items):
+        item.stash[state.POSITION] = position
         try:
             markers.apply(item)
         except ConfigError as error:

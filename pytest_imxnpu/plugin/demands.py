@@ -9,6 +9,7 @@ from ..errors import ConfigError, did_you_mean
 from ..lab.delegate import KINDS
 from ..platforms.releases import BspRange
 from ..platforms.socs import PLATFORMS, platform_named
+from .known_issues import KnownIssue, read_known_issue
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +20,7 @@ class Demands:
     bsps: tuple[BspRange, ...]
     delegates: dict[str, Mapping[str, object]]
     hardware: bool
+    known_issues: tuple[KnownIssue, ...]
 
     def refusal(self, *, platform: str | None, bsp: str | None, simulated: bool) -> str | None:
         """Why the test does not run on such a board. What is not known yet refuses nothing."""
@@ -37,6 +39,7 @@ def read_demands(marks: Iterable[pytest.Mark]) -> Demands:
     platforms: list[str] = []
     bsps: list[BspRange] = []
     delegates: list[dict[str, Mapping[str, object]]] = []
+    issues: list[KnownIssue] = []
     hardware = False
     for mark in marks:
         if mark.name in (*PLATFORMS, "hardware"):
@@ -54,7 +57,11 @@ def read_demands(marks: Iterable[pytest.Mark]) -> Demands:
         elif mark.name == "delegate":
             _check_arguments(mark, example="npu", keywords=("options",))
             delegates.append(_delegates(mark))
+        elif mark.name == "known_issue":
+            _check_arguments(mark, example="dead-output", keywords=("platform", "bsp", "reason"))
+            issues.append(read_known_issue(mark))
     return Demands(
+        known_issues=tuple(issues),
         platforms=tuple(dict.fromkeys(platforms)),
         bsps=tuple(bsps),
         delegates=next(iter(delegates), {}),

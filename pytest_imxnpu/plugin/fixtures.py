@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pytest
@@ -22,11 +25,17 @@ def _npu_variant() -> None:
 
 
 @pytest.fixture
-def _npu_context(request: pytest.FixtureRequest, _npu_variant: None) -> Context:
+def _npu_context(request: pytest.FixtureRequest, _npu_variant: None) -> Iterator[Context]:
     lab = request.config.stash.get(state.LAB, None)
     if lab is None:
         pytest.skip(NO_BOARD)
-    return lab.context_for(request.node)
+    item = request.node
+    context = lab.context_for(item)
+    if baselines := request.config.stash.get(state.BASELINES, None):
+        context = replace(context, review=partial(baselines.review, item))
+    item.stash[state.CONTEXT] = context
+    yield context
+    del item.stash[state.CONTEXT]
 
 
 @pytest.fixture

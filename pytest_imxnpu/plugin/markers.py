@@ -24,6 +24,7 @@ _MARKERS = {
     "bsp(range)": 'run only on these BSP releases, such as ">=6.6.36,<6.12".',
     "delegate(*kinds, options=None)": "run once for each of npu, cpu and gpu that is given.",
     "hardware": "skip on a simulated board.",
+    "known_issue(*codes, platform=None, bsp=None, reason=None)": "expect a failure with just these findings.",
 }
 _NAMES = {signature.partition("(")[0] for signature in _MARKERS}
 

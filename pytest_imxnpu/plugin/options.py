@@ -14,6 +14,10 @@ class Options:
     require_hardware: bool
     faults: list[str]
     json: Path | None
+    html: Path | None
+    baseline: Path | None
+    save_baseline: Path | None
+    max_slowdown: str
 
 
 def add(parser: pytest.Parser) -> None:
@@ -46,6 +50,16 @@ def add(parser: pytest.Parser) -> None:
     parser.addini("npu_require_hardware", "Default for --npu-require-hardware.", type="bool", default=False)
     repeatable("--npu-fault", "npu_fault", "NAME", "Give the simulated boards a fault, such as constant-output.")
     file("--npu-json", "npu_json", "Write every result, with its measurements and findings, as JSON.")
+    file("--npu-html", "npu_html", "Write the results as one page that works offline.")
+    file("--npu-baseline", "npu_baseline", "Fail each check that is worse than in this baseline.")
+    file("--npu-save-baseline", "npu_save_baseline", "Add the passed checks to this baseline.")
+    group.addoption(
+        "--npu-max-slowdown",
+        dest="npu_max_slowdown",
+        metavar="SHARE",
+        help="How much slower than the baseline a median may be, such as 0.05 or 5%%. Default: 0.1.",
+    )
+    parser.addini("npu_max_slowdown", "Default for --npu-max-slowdown.")
 
 
 def read(config: pytest.Config) -> Options:
@@ -65,4 +79,21 @@ def read(config: pytest.Config) -> Options:
         require_hardware=config.getoption("npu_require_hardware") or config.getini("npu_require_hardware"),
         faults=[fault.strip() for value in values("npu_fault") for fault in value.split(",")],
         json=path("npu_json"),
+        html=path("npu_html"),
+        baseline=path("npu_baseline"),
+        save_baseline=path("npu_save_baseline"),
+        max_slowdown=str(config.getoption("npu_max_slowdown") or config.getini("npu_max_slowdown")),
     )
+
+
+def refuse_without_board(config: pytest.Config, chosen: Options) -> None:
+    """These would quietly do nothing. A baseline in the ini file may wait for a run that has a board."""
+    needing = {
+        "--npu-require-hardware": chosen.require_hardware,
+        "--npu-fault": chosen.faults,
+        "--npu-baseline": config.getoption("npu_baseline"),
+        "--npu-save-baseline": config.getoption("npu_save_baseline"),
+    }
+    for flag, given in needing.items():
+        if given:
+            raise pytest.UsageError(f"{flag} needs --board.")

@@ -1,19 +1,27 @@
 """Shape each test's report: a finding in place of a traceback, and the record as plain data."""
 
+from __future__ import annotations
+
 import os
+import re
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 import pytest
 
 from ..errors import CannotJudge, CheckFailed, ImxNpuError
 from . import state
 
+if TYPE_CHECKING:
+    from ..report.record import Result, TestRecord
+
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_OURS = (CheckFailed, ImxNpuError)
 
 
 def before_report(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
     """Cut our frames from an expected failure. Any other exception is a bug, and keeps them."""
-    if call.excinfo and _is_ours(call.excinfo.value) and not item.config.getoption("fulltrace", False):
+    if call.excinfo and isinstance(call.excinfo.value, _OURS) and not item.config.getoption("fulltrace", False):
         entry: TracebackType | None = call.excinfo.tb
         while entry and entry.tb_next:
             if entry.tb_next.tb_frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
@@ -26,30 +34,52 @@ def complete_report(item: pytest.Item, call: pytest.CallInfo[None], report: pyte
     if isinstance(error, CannotJudge):
         path, line, _ = item.location
         report.outcome, report.longrepr = "skipped", (path, (line or 0) + 1, f"Skipped: {error}")
-    elif isinstance(error, ImxNpuError) and call.when == "setup" and report.failed:
-        report.longrepr = str(error)
-    elif error and _is_ours(error) and (crash := getattr(report.longrepr, "reprcrash", None)):
+    elif isinstance(error, _OURS) and report.failed and (call.when == "setup" or _in_gate(item)):
+        report.longrepr = str(error)  # There is no line of the user's to show.
+    elif isinstance(error, _OURS) and (crash := getattr(report.longrepr, "reprcrash", None)):
         crash.message = str(error)  # The short summary has room for the finding's code, or for our class's name.
     if state.DEMANDS in item.stash:
-        _attach_record(item, error, report)
+        _record(item, error, report)
 
 
-def _is_ours(error: BaseException) -> bool:
-    return isinstance(error, CheckFailed | ImxNpuError)
+def result_of(item: pytest.Item, record: TestRecord) -> Result:
+    """The test's entry in the JSON record, but for its outcome."""
+    from ..report.record import plain
+
+    target = item.stash[state.VARIANT].target.id if state.VARIANT in item.stash else None
+    # xdist's loadgroup may have put its group's name behind the id.
+    test = item.nodeid.rpartition(item.name)[0] + item.name
+    case = test
+    if target:
+        spellings = "|".join(map(re.escape, (target, target.encode("unicode_escape").decode())))
+        case = test.removesuffix(item.name) + re.sub(rf"(?<=[\[-])({spellings})(?=[-\]])", "*", item.name, count=1)
+    result: Result = plain({"test": test, "case": case, "target": target, **vars(record)})
+    return result
 
 
-def _attach_record(item: pytest.Item, error: BaseException | None, report: pytest.TestReport) -> None:
+def _in_gate(item: pytest.Item) -> bool:
+    return any(state.GATE in node.stash for node in item.listchain())
+
+
+def _record(item: pytest.Item, error: BaseException | None, report: pytest.TestReport) -> None:
     from ..report import junit
-    from ..report.record import TestRecord, plain
+    from ..report.record import TestRecord
+    from . import known_issues
 
-    record, target = TestRecord(), None
+    record = TestRecord()
     if state.VARIANT in item.stash:
         from .session import record_of
 
-        record, target = record_of(item), item.stash[state.VARIANT].target.id
-    if isinstance(error, CheckFailed | ImxNpuError):
-        record.add(error.findings)
+        record = record_of(item)
+    raised = error.findings if isinstance(error, _OURS) else ()
+    record.add(raised)
+    known_issues.apply(item.stash[state.DEMANDS].known_issues, record, raised, report)
+    if report.when == "call" and report.failed and raised and state.CONTEXT in item.stash:
+        from .diagnosis import diagnose
+
+        diagnose(item.config, item.stash[state.CONTEXT], report)
     if report.when == "teardown":
-        facts = plain(record)
-        vars(report).update(imxnpu=facts, imxnpu_target=target)
-        report.user_properties += junit.properties(facts)
+        result = result_of(item, record)
+        about = {"position": item.stash.get(state.POSITION, 0), "gate": _in_gate(item)}
+        vars(report).update(imxnpu=result, imxnpu_item=about)
+        report.user_properties += [*junit.properties(result), (junit.PLANNED_TESTS, str(len(item.session.items)))]

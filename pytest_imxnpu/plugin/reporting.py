@@ -2,18 +2,35 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import contextlib
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pytest
 
 from ..errors import ConfigError
 from ..findings import printable
+from ..report.files import replace_file
+from ..report.record import Result, TestRecord, plain, record_text, result_text, status_problems
+from ..report.table import SIMULATED_NOTE, closing_table
+from . import state
 from .options import Options
 
 if TYPE_CHECKING:
-    from _pytest.terminal import TerminalReporter
-
     from .session import LabSession
+
+_MESSAGE_LIMIT = 4000
+_WARNINGS_SHOWN = 12
+# Writing the record after a test is put off only where it would take longer than this, and a twentieth of the run.
+_CHEAP_SECONDS = 0.05
+
+
+class _Finished(NamedTuple):
+    position: int
+    gate: bool
+    result: Result
+    text: str
 
 
 class Reporter:
@@ -21,14 +38,21 @@ class Reporter:
         self._config = config
         self._options = options
         self._lab = lab
-        self._runs_tests = not (config.getoption("collectonly") or config.getoption("setuponly", False))
-        self._results: list[dict[str, Any]] = []
-        self._outcomes: dict[str, str] = {}
-        self._checked_targets: set[str] = set()
+        self._runs_tests = not any(
+            config.getoption(name, False) for name in ("collectonly", "setuponly", "showfixtures")
+        )
+        self._finished: list[_Finished] = []
+        self._running: dict[tuple[str, Any], dict[str, str]] = {}
         self._problems: list[str] = []
-        # Now, so that a bad path costs no board time, and a killed run leaves no old record behind.
-        if problem := self._write_json():
-            raise ConfigError(problem)
+        self._next_write = 0.0
+        if self._runs_tests:
+            # Now, so that a bad path costs no board time, and a killed run leaves no old report behind.
+            self._write_json(None)
+            self._write_html(["The run has not finished."])
+
+    @property
+    def _results(self) -> list[Result]:
+        return [finished.result for finished in self._finished]
 
     def pytest_report_header(self) -> list[str]:
         if self._lab is None:
@@ -38,42 +62,38 @@ class Reporter:
         return header_lines(self._lab)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        outcome = _outcome(report, self._outcomes.pop(report.nodeid, "passed"))
-        if report.when != "teardown":
-            self._outcomes[report.nodeid] = outcome
+        key = (report.nodeid, getattr(report, "node", None))  # With --dist each, several workers run one test.
+        ending = _ending(report, self._running.pop(key, {"outcome": "passed", "message": ""}))
+        if report.when in ("setup", "call"):
+            self._running[key] = ending
         elif hasattr(report, "imxnpu"):
-            result = {"test": report.nodeid, "outcome": outcome, **report.imxnpu}
-            self._results.append(result)
-            if result["checks"]:
-                self._checked_targets.add(report.imxnpu_target)
-            self._config.hook.pytest_imxnpu_result(result=result)
+            self._add({"test": report.imxnpu["test"], **ending, **report.imxnpu}, **report.imxnpu_item)
+        elif report.when != "teardown":  # xdist's word that a worker died under this test.
+            names = {"test": report.nodeid, "case": report.nodeid, "target": None}
+            self._add({**names, **ending, **plain(TestRecord())}, position=0, gate=False)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._options.require_hardware and self._lab and self._runs_tests:
-            self._problems += [
-                f"--npu-require-hardware: {target.name} completed no check."
-                for target in self._lab.targets
-                if target.id not in self._checked_targets
-            ]
-        self._problems += filter(None, [self._write_json()])
+        if not self._runs_tests:
+            return
+        if session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) or self._finished:
+            self._problems += self._run_problems()
         if self._problems and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        try:
+            self._write_json(int(session.exitstatus))
+            self._write_html(self._problems or status_problems("pytest", int(session.exitstatus), self._results))
+        except ConfigError as error:
+            self._problems.append(str(error))
+            session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
 
-    def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> None:
-        if self._lab is None and not self._problems:
-            return
-        from ..report.table import SIMULATED_NOTE, closing_table
-        from .header import stand_in_lines
-
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         table = closing_table(self._results)
         notes = [SIMULATED_NOTE] if any(line.simulated for line in table) else []
-        notes += stand_in_lines(self._lab) if self._lab and self._results else []
-        notes += dict.fromkeys(
-            f"warning: [{finding['code']}] {finding['message']}"
-            for result in self._results
-            for finding in result["findings"]
-            if finding["severity"] == "warning"
-        )
+        if self._lab and self._finished:
+            from .header import stand_in_lines
+
+            notes += stand_in_lines(self._lab)
+        notes += _warnings(self._results)
         if table or notes or self._problems:
             terminalreporter.write_sep("=", "i.MX NPU")
         for number, line in enumerate(table):
@@ -81,24 +101,66 @@ class Reporter:
         for note in notes:
             terminalreporter.write_line(printable(note), yellow=True)
         for problem in self._problems:
-            terminalreporter.write_line(f"FAILED {problem}", red=True, bold=True)
+            terminalreporter.write_line(f"FAILED {printable(problem)}", red=True, bold=True)
 
-    def _write_json(self) -> str | None:
-        if self._options.json and self._runs_tests:
-            from ..report.record import write_record
+    def _add(self, result: Result, *, position: int, gate: bool) -> None:
+        self._finished.append(_Finished(position, gate, result, result_text(result)))
+        self._finished.sort(key=lambda finished: finished.position)
+        if (start := time.monotonic()) >= self._next_write:
+            with contextlib.suppress(ConfigError):  # The last write reports it.
+                self._write_json(None)
+            cost = time.monotonic() - start
+            self._next_write = start + 20 * cost if cost > _CHEAP_SECONDS else 0
+        self._config.hook.pytest_imxnpu_result(result=result)
 
-            try:
-                write_record(self._options.json, self._results)
-            except OSError as error:
-                return f"--npu-json: cannot write {self._options.json}: {error.strerror}."
-        return None
+    def _run_problems(self) -> Iterator[str]:
+        """What fails the run although no test need have failed."""
+        if self._lab is None:
+            return
+        checked = {result["target"] for result in self._results if result["checks"]}
+        for target in self._lab.targets if self._options.require_hardware else ():
+            if target.id not in checked:
+                yield f"--npu-require-hardware: {target.name} completed no check."
+        gates = [finished.result for finished in self._finished if finished.gate]
+        if gates and all(result["outcome"] == "skipped" for result in gates):
+            yield "The gate checked nothing: each of its tests was skipped on these boards."
+        if baselines := self._config.stash.get(state.BASELINES, None):
+            yield from baselines.finish(self._results)
+
+    def _write_json(self, exit_status: int | None) -> None:
+        if self._options.json and (exit_status is not None or not self._options.json.is_char_device()):
+            texts = (finished.text for finished in self._finished)
+            replace_file(self._options.json, record_text(texts, exit_status=exit_status))
+
+    def _write_html(self, problems: list[str]) -> None:
+        if self._options.html:
+            from ..report.html import as_html
+            from ..report.matrix import Matrix
+
+            replace_file(self._options.html, as_html(Matrix(self._results, problems)))
 
 
-def _outcome(report: pytest.TestReport, so_far: str) -> str:
-    if so_far in ("failed", "error"):
+def _ending(report: pytest.TestReport, so_far: dict[str, str]) -> dict[str, str]:
+    """The test's outcome and message, once this phase is taken into account."""
+    if so_far["outcome"] in ("failed", "error"):
         return so_far
     if report.failed:
-        return "failed" if report.when == "call" else "error"
-    if hasattr(report, "wasxfail"):
-        return "xfailed" if report.skipped else "xpassed"
-    return "skipped" if report.skipped else so_far
+        outcome = "failed" if report.when == "call" else "error"
+        message = getattr(getattr(report.longrepr, "reprcrash", None), "message", None) or report.longreprtext
+    elif hasattr(report, "wasxfail"):
+        outcome, message = "xfailed" if report.skipped else "xpassed", report.wasxfail
+    elif report.skipped:
+        reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
+        outcome, message = "skipped", reason.removeprefix("Skipped: ")
+    else:
+        return so_far
+    return {"outcome": outcome, "message": plain(message[:_MESSAGE_LIMIT])}
+
+
+def _warnings(results: list[Result]) -> list[str]:
+    findings = [finding for result in results for finding in result["findings"] if finding["severity"] == "warning"]
+    lines = list(dict.fromkeys(f"warning: [{finding['code']}] {finding['message']}" for finding in findings))
+    more = len(lines) - _WARNINGS_SHOWN
+    return lines[:_WARNINGS_SHOWN] + (
+        [f"and {more} more warnings; --npu-json or --npu-html has all"] if more > 0 else []
+    )

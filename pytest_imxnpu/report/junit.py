@@ -1,23 +1,70 @@
-"""A result as JUnit properties, which pytest's own `--junitxml` writes."""
+"""A result as JUnit properties, which pytest's own `--junitxml` writes, and back."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
 
 from ..findings import printable
 from .record import Result
 
+PREFIX = "imxnpu."
+# How many tests the run had, so that the file of an interrupted one can be told from a whole one.
+PLANNED_TESTS = f"{PREFIX}planned_tests"
+_BOARD_KEYS = ("platform", "bsp", "simulated")
+
 
 def properties(result: Result) -> list[tuple[str, str]]:
+    """A check's properties follow its `.model`, so one test may have several checks of a kind."""
     board = result["board"] or {}
-    facts = [
-        ("board", board.get("name")),
-        *((key, board.get(key)) for key in ("platform", "bsp", "simulated")),
-    ]
-    for check in result["checks"]:
-        values = {"model": check["model"], "ok": check["ok"], **check["metrics"]}
-        facts += [(f"{check['kind']}.{name}", value) for name, value in values.items()]
+    facts = [(key, result.get(key)) for key in ("test", "case", "target")]
+    facts += [("board", board.get("name")), *((key, board.get(key)) for key in _BOARD_KEYS)]
     errors = [finding for finding in result["findings"] if finding["severity"] == "error"]
     for name, key in (("findings", "code"), ("blame", "blame")):
         facts.append((name, ",".join(dict.fromkeys(finding[key] for finding in errors)) or None))
+    facts.append(("attempts", 1 + len(result["attempts"]) if result["attempts"] else None))
+    for check in result["checks"]:
+        values = {key: check[key] for key in ("model", "model_sha256", "delegate", "ok", "summary")}
+        facts += [(f"{check['kind']}.{name}", value) for name, value in {**values, **check["metrics"]}.items()]
+    facts += [
+        (f"finding.{finding['code']}", f"{finding['severity']} {finding['blame']} {finding['message']}")
+        for finding in result["findings"]
+        if finding["severity"] != "note"
+    ]
     return [
-        (f"imxnpu.{name}", str(value).lower() if isinstance(value, bool) else printable(str(value)))
+        (PREFIX + name, str(value).lower() if isinstance(value, bool) else printable(str(value)))
         for name, value in facts
         if isinstance(value, str | int | float)
     ]
+
+
+def result_from(pairs: Iterable[tuple[str, str]], *, test: str, outcome: str, message: str) -> Result:
+    """What `properties` kept of a result: all but the stack, logs, evidence and metrics that are lists."""
+    facts: dict[str, str] = {}
+    checks: list[dict[str, Any]] = []
+    findings = []
+    for name, value in pairs:
+        if not name.startswith(PREFIX):
+            continue
+        kind, _, key = name.removeprefix(PREFIX).partition(".")
+        if not key:
+            facts[kind] = value
+        elif kind == "finding":
+            findings.append(
+                {"code": key, **dict(zip(("severity", "blame", "message"), value.split(" ", 2), strict=False))}
+            )
+        elif key == "model":
+            checks.append({"kind": kind, "model": value, "metrics": {}})
+        elif checks and key in ("model_sha256", "delegate", "ok", "summary"):
+            checks[-1][key] = value
+        elif checks:
+            checks[-1]["metrics"][key] = _scalar(value)
+    board = {"name": facts["board"], **{key: facts.get(key) for key in _BOARD_KEYS}} if "board" in facts else None
+    names = {"test": facts.get("test", test), "case": facts.get("case", ""), "target": facts.get("target")}
+    return {**names, "outcome": outcome, "message": message, "board": board, "checks": checks, "findings": findings}
+
+
+def _scalar(text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

@@ -3,15 +3,14 @@
 import dataclasses
 import json
 import math
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from ..findings import Finding
 
 FORMAT = 1
+_INTERRUPTED = 2
 Result = dict[str, Any]
 
 
@@ -26,6 +25,7 @@ class CheckRecord:
     delegate: str
     summary: str = ""
     metrics: dict[str, Any] = field(default_factory=dict)
+    log: str = ""
 
 
 @dataclass(kw_only=True)
@@ -58,17 +58,20 @@ def plain(value: Any) -> Any:
     return str(value).encode(errors="backslashreplace").decode()
 
 
-def write_record(path: Path, results: Sequence[Result]) -> None:
-    """Replace the file in one step, so that a reader never sees half a record."""
-    text = json.dumps({"format": FORMAT, "results": results}, indent=2) + "\n"
-    if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
-        path.write_text(text, encoding="utf-8")
-        return
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        partial.write_text(text, encoding="utf-8")
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+def result_text(result: Result) -> str:
+    return json.dumps(result, separators=(",", ":"))
+
+
+def record_text(results: Iterable[str], *, exit_status: int | None) -> str:
+    """From each result's own text, so that writing the record after every test stays cheap."""
+    lines = ",\n".join(results)
+    return f'{{"format": {FORMAT}, "exit_status": {json.dumps(exit_status)}, "results": [\n{lines}\n]}}\n'
+
+
+def status_problems(run: str, exit_status: int | None, results: Sequence[Result]) -> list[str]:
+    """What pytest's exit status says that the results do not, such as a failure in a test without a board."""
+    if exit_status is None or exit_status == _INTERRUPTED:
+        return [f"{run} did not finish."]
+    if exit_status and not any(result["outcome"] in ("failed", "error") for result in results):
+        return [f"{run} ended with exit status {exit_status}."]
+    return []

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from ..findings import printable
 from .record import Result
 
-_KINDS = ("parity", "accuracy", "latency")
 SIMULATED_NOTE = "SIMULATED rows ran on no NPU: they say nothing about a real board, and ~times are estimates."
 
 
@@ -27,7 +26,7 @@ def closing_table(results: Sequence[Result]) -> list[Line]:
     if not groups:
         return []
     measured = {check["kind"] for checks in groups.values() for check in checks}
-    kinds = [kind for kind in _KINDS if kind != "accuracy" or kind in measured]
+    kinds = ["parity", "latency", *sorted(measured - {"parity", "latency", "delegation"})]
     rows = [(["model", "board", "on NPU", *kinds], True, False)]
     for (model, name, simulated, _), checks in sorted(groups.items()):
         cells = [model, f"{name} SIMULATED" if simulated else name, _share(checks)]

@@ -1,0 +1,81 @@
+"""`imxnpu check`: a gate without a file. pytest runs it, and its exit status is pytest's."""
+
+import argparse
+import json
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ..errors import ConfigError
+from ..graph.model import read_graph
+from ..lab.inventory import find_inventory
+from .boards import add_inventory_option
+
+_LIMITS = {
+    "delegation": {"min_fraction": "the share of MACs that must be on the NPU (default: 0.9)"},
+    "latency": {
+        **{f"{name}_ms": f"a budget for the {name} time" for name in ("median", "p90", "p95", "p99", "max")},
+        "first_ms": "a budget for the first inference",
+        "min_fps": "the least rate",
+        "min_speedup": "the least speed-up over the board's CPU",
+    },
+    "accuracy": {"min_score": "the least score on --dataset", "max_drop": "the most that the NPU may lose on it"},
+}
+_PYTEST_FILES = ("--npu-json", "--npu-html", "--npu-baseline", "--npu-save-baseline", "--junitxml")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="the unconverted .tflite file")
+    parser.add_argument("--board", action="append", required=True, help="as for pytest; repeatable")
+    parser.add_argument("--inputs", type=Path, help="a folder, pattern or file; default: seeded ones")
+    parser.add_argument("--converted", type=Path, metavar="FILE", help="your own conversion of the model")
+    parser.add_argument("--dataset", type=Path, help="labelled inputs, for --min-score and --max-drop")
+    for limits in _LIMITS.values():
+        for name, text in limits.items():
+            parser.add_argument(f"--{name.replace('_', '-')}", type=float, metavar="N", help=text)
+    add_inventory_option(parser)
+    # Each of these adds itself to pytest's arguments.
+    for flag in (*_PYTEST_FILES, "--npu-fault"):
+        parser.add_argument(
+            flag,
+            action="append",
+            dest="for_pytest",
+            type=f"{flag}={{}}".format,
+            metavar="FILE" if flag in _PYTEST_FILES else "NAME",
+            help="as for pytest",
+        )
+    flag = "--npu-require-hardware"
+    parser.add_argument(flag, action="append_const", dest="for_pytest", const=flag, help="as for pytest")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    try:
+        read_graph(arguments.model)
+        inventory = find_inventory(arguments.npu_boards, Path.cwd(), Path.cwd())
+    except ConfigError as error:
+        print(f"imxnpu: {error}", file=sys.stderr)
+        return pytest.ExitCode.USAGE_ERROR
+    options = [*(f"--board={board}" for board in arguments.board), *(arguments.for_pytest or ())]
+    options += [f"--npu-boards={inventory}"] if inventory else []
+    # A folder of its own keeps the project's pytest settings and conftest.py out of it.
+    with tempfile.TemporaryDirectory(prefix="imxnpu-") as folder:
+        gate, settings = Path(folder, "check.gate.yaml"), Path(folder, "pytest.ini")
+        settings.write_text("[pytest]\n")
+        gate.write_text(json.dumps(_gate(arguments), ensure_ascii=False), encoding="utf-8")
+        quiet = ["-q", "-ra", "-p", "no:cacheprovider", "--assert=plain"]
+        return pytest.main([str(gate), "-c", str(settings), f"--confcutdir={folder}", *quiet, *options])
+
+
+def _gate(arguments: argparse.Namespace) -> dict[str, Any]:
+    def given(*names: str) -> dict[str, Any]:
+        values = {name: getattr(arguments, name) for name in names if getattr(arguments, name) is not None}
+        return {name: str(value.absolute()) if isinstance(value, Path) else value for name, value in values.items()}
+
+    model = {"source": str(arguments.model.absolute()), **given("inputs", "converted"), "parity": {}, "delegation": {}}
+    for kind, limits in _LIMITS.items():
+        if keywords := given(*limits, *["dataset"] * (kind == "accuracy")):
+            model[kind] = keywords
+    return {"models": {arguments.model.stem.replace("::", ":").replace("[", "("): model}}

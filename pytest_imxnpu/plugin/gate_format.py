@@ -1,0 +1,219 @@
+"""The format of `*.gate.yaml`. The keys of each check are its assertion's keywords."""
+
+import glob
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import pydantic
+
+from ..errors import ConfigError, did_you_mean
+from ..lab.yaml_file import HostPath, Settings, checked
+from ..platforms.releases import BspRange
+from ..platforms.socs import PLATFORMS, find_platform, platform_named
+from .known_issues import code_named
+
+CHECKS = ("parity", "accuracy", "delegation", "latency")
+
+
+def files_matching(pattern: Path) -> list[Path]:
+    if pattern.exists():
+        return [pattern]
+    # The gate's own folder may have brackets in its name; only what follows it is a pattern.
+    folder = fixed_part(pattern)
+    matches = glob.glob(str(pattern.relative_to(folder)), root_dir=folder, recursive=True)
+    return sorted(folder / match for match in matches)
+
+
+def fixed_part(pattern: Path) -> Path:
+    return next(parent for parent in pattern.parents if parent.exists())
+
+
+def _present(pattern: Path) -> Path:
+    if files_matching(pattern):
+        return pattern
+    if any(character in str(pattern.relative_to(fixed_part(pattern))) for character in "*?["):
+        raise ConfigError(f"{pattern} matches no file.")
+    neighbours = sorted(path.name for path in pattern.parent.glob(f"*{glob.escape(pattern.suffix)}"))[:20]
+    raise ConfigError(f"{pattern} does not exist. {did_you_mean(pattern.name, neighbours)}".strip())
+
+
+def _listed(value: Any) -> Any:
+    """One item may stand for a list of one."""
+    return value if isinstance(value, list) else [value]
+
+
+def _platform_keys(data: Any) -> Any:
+    """Spell each key that names a platform one way."""
+    if not isinstance(data, dict):
+        return data
+    spelled = {}
+    for key, value in data.items():
+        name = platform.name if (platform := find_platform(key)) else key
+        if name in spelled:
+            raise ValueError(f"{name} is given twice.")
+        spelled[name] = value
+    return spelled
+
+
+_LISTED = pydantic.BeforeValidator(_listed)
+_Number = Annotated[float, pydantic.Field(allow_inf_nan=False)]
+_Positive = Annotated[_Number, pydantic.Field(gt=0)]
+_Share = Annotated[_Number, pydantic.Field(ge=0, le=1)]
+_Count = Annotated[int, pydantic.Field(ge=1)]
+_Existing = Annotated[HostPath, checked(_present)]
+_Platform = Annotated[str, checked(lambda name: platform_named(name).name)]
+_Platforms = Annotated[tuple[_Platform, ...], pydantic.Field(min_length=1), _LISTED]
+_Bsps = Annotated[str, checked(lambda text: str(BspRange(text)))]
+
+
+class Pictures(Settings):
+    """A path, or a path with the keywords of `Images`."""
+
+    path: _Existing
+    resize: Literal["stretch", "crop", "letterbox"] | None = None
+    mean: Annotated[tuple[_Number, ...], _LISTED] | None = None
+    std: Annotated[tuple[_Number, ...], _LISTED] | None = None
+    color: Literal["rgb", "bgr", "grey"] | None = None
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _path_alone(cls, data: Any) -> Any:
+        return {"path": data} if isinstance(data, str) else data
+
+
+_Inputs = Annotated[tuple[Pictures, ...], pydantic.Field(min_length=1), _LISTED]
+
+
+class Keywords(Settings):
+    """`parity:` and `parity: true` mean `parity: {}`."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _spelled_out(cls, data: Any) -> Any:
+        return {} if data is None or str(data).lower() == "true" else _platform_keys(data)
+
+
+class ParityKeywords(Keywords):
+    inputs: _Inputs | None = None
+
+
+class AccuracyKeywords(Keywords):
+    dataset: Pictures | None = None
+    min_score: _Share | None = None
+    max_drop: _Share | None = None
+    float_reference: _Existing | None = None
+
+
+class DelegationKeywords(Keywords):
+    min_fraction: _Share | None = None
+    max_partitions: _Count | None = None
+    allow_cpu: Annotated[tuple[str, ...], _LISTED] | None = None
+
+
+class LatencyKeywords(Keywords):
+    inputs: _Inputs | None = None
+    median_ms: _Positive | None = None
+    p90_ms: _Positive | None = None
+    p95_ms: _Positive | None = None
+    p99_ms: _Positive | None = None
+    max_ms: _Positive | None = None
+    first_ms: _Positive | None = None
+    init_ms: _Positive | None = None
+    min_fps: _Positive | None = None
+    min_speedup: _Positive | None = None
+    cpu_threads: _Count | None = None
+    runs: _Count | None = None
+    warmup: Annotated[int, pydantic.Field(ge=0)] | None = None
+    max_seconds: _Positive | None = None
+    pace_fps: _Positive | None = None
+    governor: str | None = None
+    background: str | None = None
+
+
+# A check needs one key of each group.
+REQUIRED: dict[str, list[tuple[str, ...]]] = {
+    "accuracy": [("dataset",), ("min_score", "max_drop")],
+    "latency": [("median_ms", "p90_ms", "p95_ms", "p99_ms", "max_ms", "first_ms", "init_ms", "min_fps", "min_speedup")],
+}
+
+
+def _switchable(keywords: type[Keywords]) -> Any:
+    """`false` switches off what the defaults asked for, and reads as None."""
+
+    def off_or_on(value: Any) -> Any:
+        return None if str(value).lower() == "false" else {} if value is None else value
+
+    return Annotated[keywords | None, pydantic.BeforeValidator(off_or_on)]
+
+
+def _check(keywords: type[Keywords]) -> Any:
+    """Keywords for every platform, beside a key for each platform that has its own."""
+    per_platform: dict[str, Any] = dict.fromkeys(PLATFORMS, (_switchable(keywords), None))
+    name = keywords.__name__.replace("Keywords", "Check")
+    return _switchable(pydantic.create_model(name, __base__=keywords, **per_platform))
+
+
+class KnownIssueEntry(Settings):
+    codes: Annotated[tuple[Annotated[str, checked(code_named)], ...], pydantic.Field(min_length=1), _LISTED]
+    platform: _Platforms | None = None
+    bsp: _Bsps | None = None
+    reason: str = ""
+    checks: Annotated[tuple[Literal["parity", "accuracy", "delegation", "latency"], ...], _LISTED] = ()
+
+
+class Defaults(Settings):
+    inputs: _Inputs | None = None
+    platforms: _Platforms | None = None
+    bsp: _Bsps | None = None
+    signature: str | None = None
+    threads: _Count | None = None
+    delegate_options: dict[str, str] | None = None
+    known_issues: Annotated[tuple[KnownIssueEntry, ...], _LISTED] = ()
+    parity: _check(ParityKeywords) = None  # type: ignore[valid-type]
+    accuracy: _check(AccuracyKeywords) = None  # type: ignore[valid-type]
+    delegation: _check(DelegationKeywords) = None  # type: ignore[valid-type]
+    latency: _check(LatencyKeywords) = None  # type: ignore[valid-type]
+
+
+def _for_every_platform(value: Any) -> Any:
+    return dict.fromkeys(PLATFORMS, value) if isinstance(value, str) else _platform_keys(value)
+
+
+class GateModel(Defaults):
+    source: _Existing
+    converted: Annotated[dict[_Platform, _Existing], pydantic.BeforeValidator(_for_every_platform)] | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _sources_are_files(self) -> "GateModel":
+        sources = files_matching(self.source)
+        if not all(source.is_file() for source in sources):
+            raise ValueError(f"source names a folder; write {self.source.name}/*.tflite for the models in it.")
+        if self.converted and len(sources) > 1:
+            raise ValueError(f"converted belongs to one model, but source matches {len(sources)}.")
+        return self
+
+
+def _one(version: int) -> int:
+    if version != 1:
+        raise ConfigError(f"this release of pytest-imxnpu reads version 1, not {version}.")
+    return version
+
+
+def _usable_in_ids(models: dict[str, GateModel]) -> dict[str, GateModel]:
+    if not models:
+        raise ConfigError("the gate lists no model, so it checks nothing.")
+    for name in models:
+        if not name or "::" in name or "[" in name or not name.isprintable():
+            raise ConfigError(f"{name!r} cannot be part of a test id. Rename it.")
+    return models
+
+
+class Gate(Settings):
+    version: Annotated[int, checked(_one)] = 1
+    defaults: Defaults = Defaults()
+    models: Annotated[dict[str, GateModel], checked(_usable_in_ids)]
+
+    @pydantic.field_validator("models", mode="before")
+    @classmethod
+    def _bare_key_lists_nothing(cls, models: Any) -> Any:
+        return {} if models is None else models

@@ -1,0 +1,102 @@
+"""From a gate file to the checks that it asks for, with its defaults filled in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..errors import ConfigError
+from ..lab import yaml_file
+from ..platforms.socs import PLATFORMS
+from .gate_format import CHECKS, REQUIRED, Defaults, Gate, GateModel, KnownIssueEntry, files_matching, fixed_part
+
+# A known issue with only these codes concerns one check; wrong output or a crash fails them all.
+_CHECK_OF_CODE = {"latency-budget": "latency", "cpu-fallback": "delegation", "accuracy-drop": "accuracy"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlannedModel:
+    """`checks[kind][platform]` are the assertion's keywords. A platform is absent where the check does not apply."""
+
+    name: str
+    line: int
+    source: Path
+    settings: GateModel
+    checks: dict[str, dict[str, dict[str, Any]]]
+    known_issues: tuple[KnownIssueEntry, ...]
+
+    def issues_of(self, kind: str) -> Iterator[KnownIssueEntry]:
+        for issue in self.known_issues:
+            if kind in (issue.checks or [_CHECK_OF_CODE.get(code, kind) for code in issue.codes]):
+                yield issue
+
+
+def plan(path: Path) -> list[PlannedModel]:
+    gate, lines = yaml_file.load_with_lines(path, Gate)
+    planned: dict[str, PlannedModel] = {}
+    for name, model in gate.models.items():
+        line = lines[("models", name)]
+        inherited = {
+            key: getattr(gate.defaults, key) for key in gate.defaults.model_fields_set - model.model_fields_set
+        }
+        settings = model.model_copy(update=inherited)
+        try:
+            checks = _checks(gate.defaults, model, settings)
+        except ConfigError as error:
+            raise ConfigError(f"{path}:{line}: models.{name}: {error}") from None
+        for source in files_matching(model.source):
+            member = source.relative_to(fixed_part(model.source)).with_suffix("").as_posix()
+            full_name = name if source == model.source else f"{name}/{member}".replace("[", "(").replace("::", ":")
+            if full_name in planned:
+                raise ConfigError(f"{path}:{line}: two models would both be named {full_name!r}.")
+            planned[full_name] = PlannedModel(
+                name=full_name,
+                line=line,
+                source=source,
+                settings=settings,
+                checks=checks,
+                known_issues=(*gate.defaults.known_issues, *model.known_issues),
+            )
+    return list(planned.values())
+
+
+def _checks(defaults: Defaults, model: GateModel, settings: GateModel) -> dict[str, dict[str, dict[str, Any]]]:
+    checks = {}
+    for kind in CHECKS:
+        layers = [getattr(layer, kind) for layer in (defaults, model) if kind in layer.model_fields_set]
+        if not layers or layers[-1] is None:
+            continue
+        merged = {platform: _merge(layers, platform) for platform in settings.platforms or PLATFORMS}
+        lacking = {platform: _lacks(kind, keywords) for platform, keywords in merged.items() if keywords is not None}
+        complete = {platform: merged[platform] or {} for platform, lack in lacking.items() if not lack}
+        for platform, lack in lacking.items():
+            # A platform that the gate names must be judged; the others may go without a budget.
+            named = settings.platforms or any(layer and platform in layer.model_fields_set for layer in layers)
+            if lack and not complete:
+                raise ConfigError(f"{kind} needs {lack}.")
+            if lack and named:
+                raise ConfigError(f"{kind} needs {lack} for {platform} too; or write {platform}: false.")
+        if complete:
+            checks[kind] = complete
+    if not checks:
+        raise ConfigError(f"it checks nothing. Add one of {', '.join(CHECKS)}, such as parity: {{}}.")
+    return checks
+
+
+def _merge(layers: list[Any], platform: str) -> dict[str, Any] | None:
+    """The model's keys beat the defaults', and within each a platform's beat the common ones."""
+    keywords: dict[str, Any] = {}
+    switched_on = False
+    for layer in filter(None, layers):
+        own = getattr(layer, platform)
+        switched_on = own is not None or platform not in layer.model_fields_set
+        for given in filter(None, (layer, own)):
+            keywords |= {key: getattr(given, key) for key in given.model_fields_set - PLATFORMS.keys()}
+    return {key: value for key, value in keywords.items() if value is not None} if switched_on else None
+
+
+def _lacks(kind: str, keywords: dict[str, Any]) -> str | None:
+    for group in REQUIRED.get(kind, ()):
+        if not keywords.keys() & set(group):
+            return group[0] if len(group) == 1 else f"one of {', '.join(group)}"
+    return None

@@ -1,0 +1,65 @@
+"""Read and write the files that reports live in."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+
+from ..errors import ConfigError
+
+MAX_BYTES = 1 << 29
+_Schema = TypeVar("_Schema", bound=pydantic.BaseModel)
+
+
+def replace_file(path: Path, text: str) -> None:
+    """Replace the file in one step, so that a reader never sees half of it."""
+    content = text.encode(errors="backslashreplace")
+    try:
+        if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
+            path.write_bytes(content)
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".{target.name}.{os.getpid()}")
+        try:
+            partial.write_bytes(content)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(content) > MAX_BYTES:
+        raise ConfigError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB.")
+    return content
+
+
+def read_json(path: Path, newest_format: int) -> dict[str, Any]:
+    try:
+        data = json.loads(read_bytes(path))
+    except json.JSONDecodeError as error:
+        raise ConfigError(f"{path}:{error.lineno}: not valid JSON: {error.msg}.") from None
+    except (UnicodeDecodeError, RecursionError):
+        raise ConfigError(f"{path}: not a JSON file.") from None
+    if not isinstance(data, dict) or not isinstance(data.get("format"), int):
+        raise ConfigError(f"{path}: not a record or baseline of pytest-imxnpu: it has no format number.")
+    if not 1 <= data["format"] <= newest_format:
+        raise ConfigError(f"{path}: it has format {data['format']}, and this release reads up to {newest_format}.")
+    return data
+
+
+def validated(schema: type[_Schema], data: object, path: Path) -> _Schema:
+    try:
+        return schema.model_validate(data)
+    except pydantic.ValidationError as failure:
+        error = failure.errors()[0]
+        raise ConfigError(f"{path}: damaged at {'.'.join(map(str, error['loc']))}: {error['msg']}.") from None

@@ -1,0 +1,108 @@
+"""The results of several lab jobs, from their JSON or JUnit files, as one."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import junitparser
+
+from ..errors import ConfigError
+from ..findings import printable
+from . import junit
+from .files import read_bytes
+from .record import FORMAT, Result, status_problems
+from .record_format import parse_record, read_record
+
+
+@dataclass
+class Job:
+    """`problems` are what went wrong outside any result. `suites` is the job as JUnit."""
+
+    results: list[Result]
+    problems: list[str] = field(default_factory=list)
+    suites: list[junitparser.TestSuite] = field(default_factory=list)
+
+
+def read_job(path: Path) -> Job:
+    content = read_bytes(path)
+    is_xml = content[:200].translate(None, b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<")
+    job = _from_junit(content, path) if is_xml else _from_record(path)
+    if not job.results:
+        job.problems.append(f"{path} holds no result of pytest-imxnpu.")
+    return job
+
+
+def merged_junit(jobs: Sequence[Job], problems: Sequence[str]) -> str:
+    """Each problem is an error of its own, so that the file is as red as the verdict."""
+    merged = junitparser.JUnitXml("imxnpu")
+    verdict = junitparser.TestSuite("imxnpu report")
+    for number, problem in enumerate(problems, 1):
+        case = junitparser.TestCase(f"problem {number}", "imxnpu report")
+        case.result = [junitparser.Error(printable(problem))]
+        verdict.add_testcase(case)
+    for suite in [*(suite for job in jobs for suite in job.suites), *([verdict] if problems else [])]:
+        merged.append(suite)
+    merged.update_statistics()
+    file = io.BytesIO()
+    merged.write(file)
+    return file.getvalue().decode() + "\n"
+
+
+def _from_record(path: Path) -> Job:
+    record = read_record(path)
+    job = Job(record["results"], suites=[junitparser.TestSuite(printable(path.stem))])
+    job.suites[0].add_testcases([_as_case(result) for result in job.results])
+    job.problems += status_problems(f"The run of {path}", record["exit_status"], job.results)
+    return job
+
+
+def _as_case(result: Result) -> junitparser.TestCase:
+    file, _, name = printable(result["test"]).partition("::")
+    case = junitparser.TestCase(name or file, file)
+    kinds = {"failed": junitparser.Failure, "error": junitparser.Error, "skipped": junitparser.Skipped}
+    message = printable(result["message"])
+    if result["outcome"] == "xfailed":
+        case.result = [junitparser.Skipped(message, "pytest.xfail")]
+    elif result["outcome"] in kinds:
+        case.result = [kinds[result["outcome"]](message)]
+    listed = junitparser.Properties()
+    for pair in junit.properties(result):
+        listed.add_property(junitparser.Property(*pair))
+    case.append(listed)
+    return case
+
+
+def _from_junit(content: bytes, path: Path) -> Job:
+    try:
+        suites = list(junitparser.JUnitXml.fromstring(content))
+    except (SyntaxError, junitparser.JUnitXmlError, ValueError, LookupError) as error:
+        raise ConfigError(f"{path}: not a JUnit file: {error}.") from None
+    results, problems = [], []
+    for suite in suites:
+        cases, planned = list(suite), 0
+        for case in cases:
+            pairs = [(item.name or "", item.value or "") for item in case.child(junitparser.Properties) or ()]
+            test, (outcome, message) = f"{case.classname}::{case.name}", _outcome(case)
+            planned = max(
+                [planned, *(int(value) for name, value in pairs if name == junit.PLANNED_TESTS and value.isdecimal())]
+            )
+            if any(name.startswith(junit.PREFIX) for name, _ in pairs):
+                results.append(junit.result_from(pairs, test=test, outcome=outcome, message=message))
+            elif outcome in ("failed", "error"):
+                problems.append(f"{path}: {test} failed: {message}")
+        if sum(bool(case.name) for case in cases) < planned:
+            problems += status_problems(f"The run of {path}", None, results)
+    return Job(parse_record({"format": FORMAT, "results": results}, path)["results"], problems, suites)
+
+
+def _outcome(case: junitparser.TestCase) -> tuple[str, str]:
+    for kind, outcome in (
+        (junitparser.Failure, "failed"),
+        (junitparser.Error, "error"),
+        (junitparser.Skipped, "skipped"),
+    ):
+        for entry in case.result:
+            if isinstance(entry, kind):
+                return "xfailed" if entry.type == "pytest.xfail" else outcome, entry.message or ""
+    return "passed", ""

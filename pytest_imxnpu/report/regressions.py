@@ -1,0 +1,97 @@
+"""What counts as worse than a baseline."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ..errors import ConfigError
+from ..findings import Finding
+from .baseline import Baseline, Entry, entries_of, software_of
+from .record import Result
+from .table import percent
+
+DEFAULT_MAX_SLOWDOWN = 0.1
+# Correct NPUs differ by up to about the noise floor, so parity is worse only above it.
+_PARITY_GROWTH, _PARITY_FLOOR = 1.5, 1.0
+_MAX_SCORE_LOSS = 0.005
+_MAX_SHARE_LOSS = 0.01
+
+
+class Change(NamedTuple):
+    cause: str
+    text: str
+
+
+def changes_for_the_worse(old: Entry, new: Entry, max_slowdown: float) -> Iterator[Change]:
+    if old.median_ms and new.median_ms:
+        noise = (old.median_noise_ms or 0) + (new.median_noise_ms or 0)
+        if new.median_ms - old.median_ms > max(max_slowdown * old.median_ms, noise):
+            slowdown = new.median_ms / old.median_ms - 1
+            figures = f"+{slowdown:.0%}; limit {max_slowdown:.0%}, noise {noise:.2g} ms"
+            yield Change("Slower", f"the median went from {old.median_ms:.3g} to {new.median_ms:.3g} ms ({figures})")
+    yield from _placement(old, new)
+    if old.floor_ratio is not None and (new.floor_ratio or 0) > max(_PARITY_GROWTH * old.floor_ratio, _PARITY_FLOOR):
+        yield Change("Worse parity", f"the error went from {old.floor_ratio:.2f} to {new.floor_ratio:.2f} noise floors")
+    if old.score is not None and new.score is not None and old.score - new.score > _MAX_SCORE_LOSS:
+        yield Change("Worse accuracy", f"the score went from {old.score:.3f} to {new.score:.3f}")
+
+
+def _placement(old: Entry, new: Entry) -> Iterator[Change]:
+    if old.npu_fraction is None or new.npu_fraction is None:
+        return
+    comparable = old.cpu_operators is not None and new.delegate != "cpu"
+    added = Counter(new.cpu_operators) - Counter(old.cpu_operators) if comparable else Counter()
+    if added or old.npu_fraction - new.npu_fraction > _MAX_SHARE_LOSS:
+        operators = ", ".join(f"{count} x {kind}" for kind, count in added.most_common()) or "more work"
+        share = f"the NPU's share went from {percent(old.npu_fraction)} to {percent(new.npu_fraction)}"
+        yield Change("Newly on the CPU", f"{operators} moved to the CPU; {share}")
+
+
+def stack_changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    before, after = flat_stack(old), flat_stack(new)
+    changed = [name for name in {**before, **after} if before.get(name) != after.get(name)]
+    return [f"{name}: {before.get(name, 'none')} -> {after.get(name, 'none')}" for name in changed]
+
+
+def flat_stack(stack: dict[str, Any]) -> dict[str, str]:
+    return {
+        f"{name} {part}".strip(): str(text)[:12] if name.endswith("sha256") else str(text)
+        for name, value in stack.items()
+        for part, text in (value.items() if isinstance(value, dict) else [("", value)])
+        if text is not None
+    }
+
+
+def review(baseline: Baseline, result: Result, max_slowdown: float) -> list[Finding]:
+    """The findings for the result's last check."""
+    new = entries_of(result)[-1]
+    old = baseline.counterpart(new)
+    if old is None:
+        message = f"The baseline has no {new.kind} check of {new.model} on {new.platform} from {new.test}."
+        next_step = "Add it with --npu-save-baseline."
+        return [Finding(code="no-baseline", severity="warning", blame="config", message=message, next_step=next_step)]
+    moved = stack_changes(baseline.stacks.get(old.stack, {}), software_of(result["board"]))
+    other_model = old.model_sha256 != new.model_sha256
+    causes = ["The model file has changed."] * other_model + ["The board's software has changed."] * bool(moved)
+    return [
+        Finding(
+            code="regression",
+            blame="model" if other_model else "stack",
+            message=f"{new.model} is worse than its baseline: {change.text}.",
+            evidence=tuple(moved),
+            cause=" ".join(causes) or "Model and board are the same: look at the converter, the inputs and the load.",
+            next_step="If this is accepted, run with --npu-save-baseline and without --npu-baseline.",
+        )
+        for change in changes_for_the_worse(old, new, max_slowdown)
+    ]
+
+
+def slowdown_limit(text: str) -> float:
+    """`0.1` or `10%`. A bare 10 is refused: read as a share, it would let almost anything pass."""
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(%?)", text.strip())
+    if not match or (not match[2] and float(match[1]) >= 1):
+        raise ConfigError(
+            f"The slowdown limit is a share below 1, such as 0.1, or a percentage, such as 10%; not {text!r}."
+        )
+    return float(match[1]) / (100 if match[2] else 1)

@@ -1,0 +1,165 @@
+"""Saving a baseline, being held to it, and `imxnpu diff`."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+STORED = Path(__file__).with_name("format-1")
+SUITE = """
+    def test_right(converted_model): assert_parity(converted_model(MODEL), PICTURES)
+    def test_fast(converted_model): assert_latency(converted_model(MODEL), median_ms=1000)
+"""
+
+
+@pytest.fixture
+def baseline(pytester):
+    return pytester.path / "baseline.json"
+
+
+@pytest.fixture
+def on_board(run_tests, inventory):
+    def run(*arguments, latency_ms=10, bsp="6.12.49", name="evk", source=SUITE):
+        inventory(**{name: {"platform": "imx95", "sim": {"latency_ms": latency_ms, "bsp": bsp}}})
+        return run_tests(source, "--board=all", *arguments)
+
+    return run
+
+
+def edit(baseline, kind, **figures):
+    data = json.loads(baseline.read_text())
+    next(entry for entry in data["entries"] if entry["kind"] == kind).update(figures)
+    baseline.write_text(json.dumps(data))
+
+
+def test_a_baseline_is_small_sorted_and_repeatable_and_a_partial_run_erases_nothing(on_board, baseline):
+    save = f"--npu-save-baseline={baseline}"
+    on_board(save)
+    first = baseline.read_text()
+    assert len(first) < 2500
+    assert [entry["test"] for entry in json.loads(first)["entries"]] == [
+        "test_user.py::test_fast[*]",
+        "test_user.py::test_right[*]",
+    ]
+    on_board(save, "-k", "right")
+    assert baseline.read_text() == first
+    on_board(save, "-k", "fast", latency_ms=20)
+    (changed,) = set(baseline.read_text().splitlines()) - set(first.splitlines())
+    assert json.loads(changed.rstrip(","))["median_ms"] == pytest.approx(20, rel=0.05)
+
+
+def test_a_failed_check_is_never_saved(on_board, baseline):
+    result = on_board(f"--npu-save-baseline={baseline}", "--npu-fault=zero-output", "-k", "right")
+    result.stdout.fnmatch_lines(["FAILED --npu-save-baseline: no check passed*"])
+    assert not baseline.exists()
+
+
+def test_a_slowdown_fails_only_beyond_both_the_limit_and_the_noise(on_board, baseline):
+    def codes(*arguments, **board):
+        return on_board(f"--npu-baseline={baseline}", "-k", "fast", *arguments, **board).codes
+
+    on_board(f"--npu-save-baseline={baseline}", "-k", "fast")
+    assert codes(latency_ms=10.7) == []
+    assert codes("--npu-max-slowdown=5%", latency_ms=10.7) == ["regression"]
+    result = on_board(f"--npu-baseline={baseline}", "-k", "fast", latency_ms=12, bsp="6.18.2", name="another")
+    result.stdout.fnmatch_lines(["E *regression*median went from 10* to 12* ms (+20%*", "E *bsp: 6.12.49 -> 6.18.2"])
+    edit(baseline, "latency", median_noise_ms=3)
+    assert codes(latency_ms=12) == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "figures", "message"),
+    [
+        ("parity", {"cpu_operators": {}}, "1 x SOFTMAX moved to the CPU"),
+        ("accuracy", {"score": 1.1}, "the score went from 1.100 to"),
+    ],
+)
+def test_operators_newly_on_the_cpu_and_a_lower_score_fail(on_board, baseline, kind, figures, message):
+    source = """
+        from pytest_imxnpu import assert_accuracy
+        def test_it(converted_model):
+            assert_parity(converted_model(MODEL), PICTURES)
+            assert_accuracy(converted_model(MODEL), PICTURES, min_score=0.5)
+    """
+    on_board(f"--npu-save-baseline={baseline}", source=source)
+    edit(baseline, kind, **figures)
+    result = on_board(f"--npu-baseline={baseline}", source=source)
+    assert result.codes == ["regression"]
+    result.stdout.fnmatch_lines([f"E *{message}*"])
+
+
+def test_a_check_without_an_entry_warns_and_a_run_without_any_fails(on_board, baseline):
+    on_board(f"--npu-save-baseline={baseline}", "-k", "fast")
+    result = on_board(f"--npu-baseline={baseline}")
+    assert result.ret == pytest.ExitCode.OK
+    result.stdout.fnmatch_lines(["warning: [[]no-baseline] The baseline has no parity check*"])
+    result = on_board(f"--npu-baseline={baseline}", "-k", "right")
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    result.stdout.fnmatch_lines(["FAILED --npu-baseline: *nothing was compared."])
+
+
+@pytest.mark.parametrize("flag", ["--npu-baseline", "--npu-save-baseline"])
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            '{"format": 1, "simulated": false, "stacks": {}, "entries": []}',
+            "hardware baseline, and simulated results never",
+        ),
+        ('{"format": 1, "results": []}', "the record of a run, not a baseline"),
+        ('{"format": 2}', "it has format 2"),
+        ('{"format": 1,\n<<<<<<< HEAD', "baseline.json:2: not valid JSON"),
+        ('{"format": 1, "simulated": true, "stacks": {}, "entries": [{}]}', "damaged at entries.0.test"),
+    ],
+    ids=["hardware", "record", "newer", "conflict", "damaged"],
+)
+def test_an_unfit_baseline_is_refused_and_left_as_it_is(on_board, baseline, flag, content, message):
+    baseline.write_text(content)
+    result = on_board(f"{flag}={baseline}")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert message in result.stderr.str()
+    assert baseline.read_text() == content
+
+
+def test_diff_groups_what_got_worse_and_names_the_changed_stack(on_board, imxnpu, pytester):
+    on_board()
+    old = shutil.copy(pytester.path / "record.json", "old.json")
+    result = imxnpu("diff", old, old)
+    assert (result.ret, result.outlines[0]) == (0, "Nothing got worse (SIMULATED results)")
+
+    on_board("-k", "fast", latency_ms=15, bsp="6.18.2")
+    result = imxnpu("diff", old, "record.json")
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(
+        [
+            "No longer checked",
+            "  shapes_int8.tflite on imx95: parity in *test_right*",
+            "Slower",
+            "  shapes_int8.tflite on sim:evk: the median went from 10* to 15* ms*",
+            "Stack changes on sim:evk",
+            "  bsp: 6.12.49 -> 6.18.2",
+            "  firmware_sha256 NeutronFirmware.elf: * -> *",
+        ]
+    )
+    on_board("--npu-fault=zero-output")
+    result = imxnpu("diff", old, "record.json", "--markdown")
+    result.stdout.fnmatch_lines(
+        ["## 2 things got worse*", "### Newly failing: dead-output", "- *test_right*", "- *test_fast*"]
+    )
+    assert imxnpu("diff", "record.json", old).ret == 0
+
+
+def test_worse_parity_counts_only_above_the_noise_floor(imxnpu, pytester):
+    for name, ratio in (("exact", 0.0), ("rounding", 0.9), ("drifting", 1.6)):
+        edit(shutil.copy(STORED / "baseline.json", pytester.path / name), "parity", floor_ratio=ratio)
+    assert imxnpu("diff", "exact", "rounding").ret == 0
+    imxnpu("diff", "rounding", "drifting").stdout.fnmatch_lines(["Worse parity", "*from 0.90 to 1.60 noise floors"])
+
+
+def test_format_1_files_always_open(imxnpu, on_board):
+    """These files are never regenerated."""
+    result = imxnpu("diff", STORED / "baseline.json", STORED / "record.json", "--json")
+    assert json.loads(result.stdout.str())["compared"] == 6
+    assert on_board(f"--npu-baseline={STORED / 'baseline.json'}", "-k", "fast", latency_ms=20).codes == ["regression"]
+    imxnpu("report", STORED / "record.json", "--html=page.html").stdout.fnmatch_lines(["FAILED: 2 failed, 4 passed"])
