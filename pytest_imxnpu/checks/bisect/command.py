@@ -1,0 +1,62 @@
+"""The `imxnpu bisect` command that goes with a failed check, ready to paste in any folder."""
+
+import contextlib
+import os
+import shlex
+import subprocess
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ...errors import ModelError
+from ...findings import Finding, errors_in
+from ...graph.model import read_graph
+from ...lab.delegate import option_texts
+from ...lab.inventory import Inventory, load_inventory
+from ...lab.lease import Lease
+from ..deployment import Deployment
+
+_SEARCHABLE = ("output-mismatch", "dead-output", "crash", "timeout", "invoke-failed")
+
+
+def board_options(lease: Lease, inventory: Path | None) -> tuple[str, ...]:
+    """The words that select this very board again, with its faults."""
+    bare_host = lease.entry.ssh and lease.name == str(lease.entry.ssh) and "@" not in lease.name
+    unlisted = bare_host and lease.name not in (load_inventory(inventory) or Inventory()).boards
+    words = ["--board", f"ssh://{lease.name}" if unlisted else lease.name]
+    words += ["--npu-boards", str(inventory.absolute())] if inventory else []
+    for fault in dict.fromkeys(lease.entry.simulation.faults if lease.entry.simulation else ()):
+        words += ["--npu-fault", fault]
+    return tuple(words)
+
+
+def with_bisect_command(
+    findings: Sequence[Finding], deployment: Deployment, board: Sequence[str], inputs: object, saved: str | None
+) -> list[Finding]:
+    """Add the command to the last error, if a search could explain them all. `board` is from `board_options`.
+
+    Inputs that no path can name are taken from `saved`, the folder of the failed comparison.
+    """
+    errors = errors_in(findings)
+    searchable = errors and all(error.code in _SEARCHABLE for error in errors)
+    if not (board and searchable and deployment.delegate.kind == "npu") or deployment.prepared.own_file:
+        return list(findings)
+    words = ["imxnpu", "bisect", str(deployment.source.path.absolute()), *board]
+    if isinstance(inputs, str | os.PathLike):
+        words += ["--inputs", str(deployment.context.resolve(inputs).absolute())]
+    elif saved:
+        words += ["--inputs", str(Path(saved, "inputs").absolute())]
+    words += _model_options(deployment)
+    command = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    last = replace(errors[-1], next_step=f"{errors[-1].next_step}\n  To find the operator: {command}".lstrip())
+    return [last if finding is errors[-1] else finding for finding in findings]
+
+
+def _model_options(deployment: Deployment) -> list[str]:
+    source, words = deployment.source, []
+    with contextlib.suppress(ModelError):
+        if source.signature and read_graph(source.path).signature != source.signature:
+            words.append(f"--signature={source.signature}")
+    own = option_texts(deployment.context.lease.entry.delegate_options)
+    options = option_texts(deployment.delegate.options)
+    return words + [f"--delegate-option={name}={value}" for name, value in options.items() if own.get(name) != value]
