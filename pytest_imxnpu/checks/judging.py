@@ -1,5 +1,6 @@
 """From samples and a way to run them to a `Parity`: what every check of outputs shares."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ from ..findings import Finding, errors_in
 from ..graph.model import Graph
 from ..inputs import Samples, load_samples
 from ..inputs.samples import seeded_samples
-from ..judge.comparison import Runner, compare_runs
+from ..judge.comparison import Runner, Watcher, compare_runs
 from ..judge.decoder import Decoded, Decoder
 from ..judge.explanation import Limits, doubts_about, faults_in
 from ..judge.metrics import metrics_of
@@ -82,10 +83,16 @@ class Judge:
         return candidates.pick(most_telling(self.task, self.reference, candidates, count))
 
     def parity(
-        self, samples: Samples, runner: Runner, *, numbers: Sequence[int] | None = None, save: bool = True
+        self,
+        samples: Samples,
+        runner: Runner,
+        *,
+        numbers: Sequence[int] | None = None,
+        save: bool = True,
+        watch: Watcher | None = None,
     ) -> Parity:
         limits = self.settings.limits
-        comparison = compare_runs(self.task, self.reference, samples, runner, numbers=numbers)
+        comparison = compare_runs(self.task, self.reference, samples, runner, numbers=numbers, watch=watch)
         metrics = metrics_of(comparison, samples)
         metrics.update(preprocessing=samples.preprocessing, reference=self.reference.runtime, limits=limits.given)
         faults = faults_in(comparison, limits, metrics)
@@ -152,6 +159,12 @@ def judge_runs(
 
 def replay(outputs: Iterable[Sequence[Array]]) -> Runner:
     return lambda inputs: (recorded for _, recorded in zip(inputs, outputs, strict=True))
+
+
+def path_argument(name: str, path: object) -> Path | None:
+    if path is not None and not (isinstance(path, str | os.PathLike) and os.fspath(path)):
+        raise ConfigError(f"{name} must be a path, not {repr(path)[:60]}.")
+    return None if path is None else Path(path).expanduser()
 
 
 def _summary(metrics: dict[str, Any]) -> str:

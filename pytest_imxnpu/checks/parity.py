@@ -1,6 +1,5 @@
 """Is it right?"""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from ..judge.verdict import OVERALL_LIMIT
 from ..lab.board import StrPath
 from .check import checking
 from .deployment import Deployment
-from .judging import SHORT_INPUTS, Settings, judging, replay, short_samples
+from .judging import SHORT_INPUTS, Settings, judging, path_argument, replay, short_samples
 from .judging import Parity as Parity
 from .model import Model, deployment_of
 from .references import can_vouch, require_place
@@ -47,7 +46,7 @@ def assert_parity(
     deployment = deployment_of(model)
     graph, context = deployment.source, deployment.context
     limits = Limits(max_steps=max_steps, max_error=max_error, min_cosine=min_cosine, min_agreement=min_agreement)
-    folder = _path("save_to", save_to) and context.resolve(save_to or "")
+    folder = path_argument("save_to", save_to) and context.resolve(save_to or "")
     settings = Settings(
         task=task, decoder=decoder, top_k=top_k, score_threshold=score_threshold, limits=limits, save_to=folder
     )
@@ -92,13 +91,13 @@ def compare(
     `outputs` holds, for each input, the raw arrays in the model's output order; or it names the files that do.
     """
     limits = Limits(max_steps=max_steps, max_error=max_error, min_cosine=min_cosine, min_agreement=min_agreement)
-    folder = _path("save_to", save_to)
+    folder = path_argument("save_to", save_to)
     settings = Settings(
         task=task, decoder=decoder, top_k=top_k, score_threshold=score_threshold, limits=limits, save_to=folder
     )
     if inputs is None:
         raise ConfigError("compare needs the inputs that the outputs were recorded for.")
-    graph = read_graph(_path("source", source or "") or Path(), signature)
+    graph = read_graph(path_argument("source", source or "") or Path(), signature)
     samples = load_samples(inputs, graph, lambda path: Path(path).expanduser())
     with judging(graph, samples, settings) as judge:
         recorded = Recorded(graph, samples.names, judge.reference.run(samples[0].arrays))
@@ -122,9 +121,3 @@ def _remember(deployment: Deployment, parity: Parity, lasting: Sequence[str]) ->
         deployment.memo["parity"] = wrong
     elif parity.ok and not errors_in(deployment.findings):
         deployment.memo.setdefault("parity", ())
-
-
-def _path(name: str, path: object) -> Path | None:
-    if path is not None and not (isinstance(path, str | os.PathLike) and os.fspath(path)):
-        raise ConfigError(f"{name} must be a path, not {repr(path)[:60]}.")
-    return None if path is None else Path(path).expanduser()

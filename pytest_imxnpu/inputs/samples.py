@@ -106,9 +106,11 @@ class Reader:
         if isinstance(inputs, Samples):
             yield from inputs.sources
         elif isinstance(inputs, Images):
-            yield from self.pictures(find_files(self._resolve(inputs.path), PICTURE_SUFFIXES), inputs)
+            yield from self.files(find_files(self._resolve(inputs.path), PICTURE_SUFFIXES), inputs)
         elif isinstance(inputs, str | os.PathLike):
-            yield from self._files(inputs)
+            if not os.fspath(inputs).strip():
+                raise InputError("The path of the inputs is empty.")
+            yield from self.files(find_files(self._resolve(inputs), PICTURE_SUFFIXES + ARRAY_SUFFIXES))
         elif isinstance(inputs, Image.Image):
             yield self._picture(name, lambda: inputs, self._preprocessing(Images(name)))
         elif isinstance(inputs, Mapping) or hasattr(inputs, "__array__"):
@@ -125,20 +127,13 @@ class Reader:
                 "or Images(...). A list always means samples: use np.array for the values of one."
             )
 
-    def pictures(self, files: Mapping[str, Path], settings: Images) -> Iterator[Source]:
-        preprocessing = self._preprocessing(settings)
-        for name, file in files.items():
-            yield self._picture(name, functools.partial(open_picture, file), preprocessing)
-
-    def _files(self, path: str | os.PathLike[str]) -> Iterator[Source]:
-        if not os.fspath(path).strip():
-            raise InputError("The path of the inputs is empty.")
+    def files(self, files: Mapping[str, Path], settings: Images | None = None) -> Iterator[Source]:
         preprocessing = None
-        for name, file in find_files(self._resolve(path), PICTURE_SUFFIXES + ARRAY_SUFFIXES).items():
+        for name, file in files.items():
             if file.suffix.lower() in ARRAY_SUFFIXES:
                 yield from self._rows(functools.partial(self._arrays_in, file), name, str(file))
             else:
-                preprocessing = preprocessing or self._preprocessing(Images(file))
+                preprocessing = preprocessing or self._preprocessing(settings or Images(file))
                 yield self._picture(name, functools.partial(open_picture, file), preprocessing)
 
     def _preprocessing(self, settings: Images) -> Preprocessing:

@@ -68,6 +68,9 @@ class Head(Protocol):
     @property
     def places(self) -> dict[str, int]: ...
 
+    @property
+    def class_count(self) -> int | None: ...
+
     def detect(self, reals: Sequence[Array], threshold: float, count: int) -> Detections: ...
 
 
@@ -75,6 +78,7 @@ class Head(Protocol):
 class SsdHead:
     places: dict[str, int]
     cutoff: float
+    class_count: int | None
 
     def detect(self, reals: Sequence[Array], threshold: float, count: int) -> Detections:
         boxes, classes, scores = (reals[self.places[part]] for part in ("boxes", "classes", "scores"))
@@ -90,6 +94,7 @@ class RowsHead:
 
     places: dict[str, int]
     size: tuple[int, int]
+    class_count: None = None
 
     def detect(self, reals: Sequence[Array], threshold: float, count: int) -> Detections:
         rows = reals[0].reshape(-1, 6)
@@ -108,6 +113,11 @@ class YoloHead:
     @property
     def places(self) -> dict[str, int]:
         return {part: position for part, (position, _) in self.rows.items()}
+
+    @property
+    def class_count(self) -> int:
+        rows = self.rows["scores"][1]
+        return int(rows.stop - rows.start)
 
     def parts(self, reals: Sequence[Array]) -> dict[str, Array]:
         tables = {position: reals[position][0] for position in self.places.values()}
@@ -150,15 +160,16 @@ def _ssd_head(graph: Graph) -> SsdHead | None:
             sources = [Encoding.of(graph, tensor).source for tensor in graph.outputs]
             places = {parts[index]: position for position, index in enumerate(sources) if index in parts}
             if {"boxes", "classes", "scores"} <= places.keys():
-                return SsdHead(places, _score_cutoff(operator.custom_options))
+                return SsdHead(places, *_ssd_options(operator.custom_options))
     return None
 
 
-def _score_cutoff(options: bytes) -> float:
+def _ssd_options(content: bytes) -> tuple[float, int | None]:
     try:
-        return float(flexbuffers.Loads(options)["nms_score_threshold"])
+        options = flexbuffers.Loads(content)
+        return float(options["nms_score_threshold"]), int(options["num_classes"])
     except Exception:  # The runtime will say what is wrong with them.
-        return 0
+        return 0, None
 
 
 def _yolo_head(graph: Graph) -> Head | None:

@@ -4,7 +4,7 @@ import collections
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -21,6 +21,8 @@ _KEPT_PER_ASPECT = 3
 
 # Takes inputs, and gives the outputs for each in the same order. It may read ahead.
 Runner = Callable[[Iterable[Sequence[Array]]], Iterable[Sequence[Array]]]
+# Sees each run: its input's number, the input, the CPU's outputs and the run's.
+Watcher = Callable[[int, Any, Sequence[Array], Sequence[Array]], None]
 
 
 class Input(Protocol):
@@ -45,32 +47,40 @@ class Comparison:
         return Answer(self.task, expected), Answer(self.task, actual)
 
 
-def beside_reference(
+def _beside_reference(
     reference: Reference, samples: Iterable[Input], runner: Runner
-) -> Iterator[tuple[str, list[Array], Sequence[Array]]]:
-    """Each input's name, the CPU's outputs and the runner's. The two work at the same time."""
-    waiting: collections.deque[tuple[str, Callable[[], list[Array]]]] = collections.deque()
+) -> Iterator[tuple[Input, list[Array], Sequence[Array]]]:
+    """Each input, the CPU's outputs and the runner's. The two work at the same time."""
+    waiting: collections.deque[tuple[Input, Callable[[], list[Array]]]] = collections.deque()
 
     def feed() -> Iterator[Sequence[Array]]:
         for sample in samples:
-            waiting.append((sample.name, reference.start(sample.arrays)))
+            waiting.append((sample, reference.start(sample.arrays)))
             yield sample.arrays
 
     for actual in runner(feed()):
-        name, expected = waiting.popleft()
-        yield name, expected(), actual
+        sample, expected = waiting.popleft()
+        yield sample, expected(), actual
 
 
 def compare_runs(
-    task: Task, reference: Reference, samples: Sequence[Input], runner: Runner, *, numbers: Sequence[int] | None = None
+    task: Task,
+    reference: Reference,
+    samples: Sequence[Input],
+    runner: Runner,
+    *,
+    numbers: Sequence[int] | None = None,
+    watch: Watcher | None = None,
 ) -> Comparison:
     """`numbers` gives the input of each run, for runs that repeat or skip inputs. Those are judged one by one."""
     order = range(len(samples)) if numbers is None else numbers
     sample = sorted({round(at) for at in np.linspace(0, len(samples) - 1, FLOOR_SAMPLE)})
     tally = _Tally(task, set(sample if numbers is None else ()))
-    runs = beside_reference(reference, (samples[number] for number in order), runner)
-    for number, (name, expected, actual) in zip(order, runs, strict=True):
-        tally.add(number, name, Answer(task, expected), Answer(task, actual))
+    runs = _beside_reference(reference, (samples[number] for number in order), runner)
+    for number, (given, expected, actual) in zip(order, runs, strict=True):
+        tally.add(number, given.name, Answer(task, expected), Answer(task, actual))
+        if watch:
+            watch(number, given, expected, actual)
     # In a large set, the few inputs that move the model at all could lie between those of the sample.
     sample = sorted({*sample, tally.most_unusual[1]})
     noise, answers = _measure_floor(task, reference, samples, sample, TWINS)

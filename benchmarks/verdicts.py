@@ -1,0 +1,158 @@
+"""How often is parity's verdict right? Judges synthetic runs of the corpus's models, correct and broken.
+
+    IMXNPU_TEST_DATA=... python benchmarks/verdicts.py [--part tuning|held-out] [--verbose] [NAME ...]
+
+No NPU is involved: see synthetic_runs.py. The runs are cached, so a second call only judges them again.
+"""
+
+import argparse
+import collections
+import hashlib
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import synthetic_runs
+from layerwise import run_whole
+from synthetic_runs import BROKEN, CORRECT, HELD_OUT_BROKEN, Bench
+
+from pytest_imxnpu import ModelError, compare
+from pytest_imxnpu.checks.judging import SHORT_INPUTS, Settings, judging
+from pytest_imxnpu.graph.model import read_graph
+from pytest_imxnpu.inputs import load_samples
+from pytest_imxnpu.judge.aspects import cosine
+from pytest_imxnpu.judge.encoding import Encoding
+from pytest_imxnpu.judge.store import Store, digest
+
+# No threshold was chosen with these in view.
+HELD_OUT = (
+    *("blazeface", "cifarnet", "ds_cnn", "dtln", "lstm_mnist_stateful_float32", "mlperf_anomaly_dynamic_range"),
+    *("mlperf_vww_96_float32", "mobilenet_v1_0.5", "mobilenet_v2_1.0_224_int8", "seanet", "selfie", "yolov8n_seg"),
+)
+FIXED_RULES = {
+    "allclose at 1e-5": lambda ours, theirs: np.allclose(theirs, ours, rtol=1e-5, atol=1e-5),
+    "cosine at least 0.99": lambda ours, theirs: cosine(ours, theirs) >= 0.99,
+    "cosine at least 0.9": lambda ours, theirs: cosine(ours, theirs) >= 0.9,
+    "PSNR at least 30 dB": lambda ours, theirs: np.mean((ours - theirs) ** 2.0) <= np.abs(ours).max() ** 2.0 / 1000,
+}
+OURS = "pytest-imxnpu"
+RECIPES = hashlib.sha256(Path(synthetic_runs.__file__).read_bytes()).hexdigest()
+
+
+def input_sets(graph, corpus):
+    """Real inputs where the corpus has some, and the seeded ones that a check without inputs would choose."""
+    name, shape = graph.path.name, graph.inputs[0].shape
+    real = None
+    if "mnist" in name:
+        real = corpus / "labelled/mnist"
+    elif "wakeword" in name:
+        real = corpus / "labelled/streaming_wakeword_45.npz"
+    elif len(graph.inputs) == 1 and shape[-1] == 3:
+        real = corpus / "images"
+    if real:
+        samples = load_samples(real, graph)
+        count = 8 if np.prod(shape) > 500_000 else 16
+        yield "real", samples.pick(sorted({round(at) for at in np.linspace(0, len(samples) - 1, count)}))
+    with judging(graph, load_samples(None, graph), Settings()) as judge:
+        seeded = judge.seeded(SHORT_INPUTS)
+    yield "seeded", seeded
+
+
+def cached(bench, name, make):
+    store, width = Store(), len(bench.graph.outputs)
+    key = digest([array for arrays in bench.samples for array in arrays], RECIPES, bench.graph.sha256, name)
+    if (flat := store.get(key)) is None:
+        flat = [array for outputs in bench.run(name, make) or () for array in outputs]
+        store.put(key, flat)
+    return [flat[at : at + width] for at in range(0, len(flat), width)]
+
+
+def cases(graph, samples, faults):
+    """Each run's name, whether it is correct, and its outputs. A fault must move some value by over one step."""
+    bench = Bench(graph, [sample.arrays for sample in samples])
+    healthy = cached(bench, "XNNPACK kernels", CORRECT["XNNPACK kernels"])
+    for name, make in (CORRECT | faults).items():
+        outputs = cached(bench, name, make)
+        changes = (
+            np.any(e.forgive_one_step(ours, theirs) != ours) for e, ours, theirs in pairs(graph, healthy, outputs)
+        )
+        if outputs and (name in CORRECT or any(changes)):
+            yield name, name in CORRECT, outputs
+
+
+def pairs(graph, expected, actual):
+    encodings = [Encoding.of(graph, tensor) for tensor in graph.outputs]
+    for ours, theirs in zip(expected, actual, strict=True):
+        for encoding, one, other in zip(encodings, ours, theirs, strict=True):
+            yield encoding, encoding.real(one), encoding.real(other)
+
+
+def judge_model(path, corpus, with_new_faults):
+    graph = read_graph(path)
+    for kind, samples in input_sets(graph, corpus):
+        arrays = [sample.arrays for sample in samples]
+        inputs = [dict(enumerate(sample)) for sample in arrays]
+        reference = cached(
+            Bench(graph, arrays), "reference", lambda b: run_whole(graph.content, b.samples, "BUILTIN_REF")
+        )
+        if not any(np.any(array) for outputs in reference for array in outputs):
+            print(f"{path.name}: left out, as it gives zero for every input on the CPU")
+            continue
+        for name, correct, outputs in cases(graph, samples, BROKEN | (HELD_OUT_BROKEN if with_new_faults else {})):
+            with tempfile.TemporaryDirectory() as folder:
+                parity = compare(path, inputs, outputs, save_to=folder)
+            passes = {
+                rule: all(holds(ours, theirs) for _, ours, theirs in pairs(graph, reference, outputs))
+                for rule, holds in FIXED_RULES.items()
+            }
+            # `inconclusive` is a false alarm on a correct run, and no catch on a broken one.
+            caught = any(finding.code in ("dead-output", "output-mismatch") for finding in parity.findings)
+            yield kind, name, correct, {OURS: parity.ok if correct else not caught, **passes}, parity
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", help="only models whose names contain one of these")
+    parser.add_argument("--part", choices=("tuning", "held-out"))
+    parser.add_argument("--verbose", action="store_true", help="print each wrong verdict")
+    arguments = parser.parse_args()
+    if not os.environ.get("IMXNPU_TEST_DATA"):
+        parser.error("IMXNPU_TEST_DATA must name the folder that holds corpus/")
+    corpus = Path(os.environ["IMXNPU_TEST_DATA"], "corpus")
+    results = collections.defaultdict(list)
+    for path in sorted((corpus / "models").rglob("*.tflite"), key=lambda path: path.stat().st_size):
+        part = "held-out" if path.name.startswith(HELD_OUT) else "tuning"
+        if arguments.part not in (None, part) or not any(name in path.name for name in arguments.names or [""]):
+            continue
+        try:
+            for kind, name, correct, passes, parity in judge_model(path, corpus, arguments.part != "tuning"):
+                groups = ["all", f"{kind} inputs", f"{part} models", *(["held-out faults"] * (name in HELD_OUT_BROKEN))]
+                for group in groups:
+                    results[group].append((correct, passes))
+                if arguments.verbose and passes[OURS] != correct:
+                    ratios = [parity.metrics[key] for key in ("floor_ratio", "worst_input_floor_ratio")]
+                    codes = {finding.code for finding in parity.findings}
+                    label = "FALSE ALARM" if correct else "missed"
+                    print(
+                        f"{label}: {path.stem}, {kind}: {name} ({ratios[0]:.1f}, {ratios[1]:.1f}) {codes or ''}",
+                        flush=True,
+                    )
+        except ModelError:
+            print(f"{path.name}: left out, as the host cannot run it")
+    print("\n| Runs (synthetic) | Rule | False alarms | Faults caught |\n|---|---|---|---|")
+    for group, rows in sorted(results.items()):
+        for rule in [OURS, *(FIXED_RULES if group == "all" else ())]:
+            alarms = [not passes[rule] for correct, passes in rows if correct]
+            caught = [not passes[rule] for correct, passes in rows if not correct]
+            print(
+                f"| {group} | {rule} | {sum(alarms)} of {len(alarms)} | {sum(caught)} of {len(caught)} ({np.mean(caught):.1%}) |"
+            )
+    rows = results["all"]
+    false_alarm = any(correct and not passes[OURS] for correct, passes in rows)
+    return int(not rows or false_alarm or np.mean([not passes[OURS] for correct, passes in rows if not correct]) < 0.97)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

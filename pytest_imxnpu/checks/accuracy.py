@@ -1,0 +1,233 @@
+"""Does it still get the labels right, and if not, which step lost them?"""
+
+import contextlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import ConfigError
+from ..findings import Finding, errors_in
+from ..inputs import Sample, load_samples
+from ..inputs.annotations import Annotated
+from ..inputs.classes import Classes
+from ..inputs.datasets import Dataset, load_dataset
+from ..judge.boxes import Detections
+from ..judge.decoder import Decoder, Undecodable
+from ..judge.float_model import FloatModel, open_float_model
+from ..judge.precision import AveragePrecision
+from ..judge.prediction import Predictor
+from ..lab.board import StrPath
+from ..lab.loaded import Array
+from .check import checking, require_number
+from .deployment import Deployment
+from .judging import Settings, judging, path_argument
+from .model import Model, deployment_of
+from .references import can_vouch, open_reference, require_place
+
+_NAMED_SAMPLES = 5
+# Quantization that costs more than this gets a warning, whatever the limits.
+_NOTABLE_LOSS = 0.05
+_EPSILON = 1e-9
+
+
+@dataclass(frozen=True, kw_only=True)
+class Accuracy:
+    """Scores from 0 to 1: on the board, of the same model on a CPU, and of `float_reference`.
+
+    `metric` is `top-1`, or `mAP` over overlaps from 0.5 to 0.95.
+    """
+
+    metric: str
+    score: float
+    cpu_score: float
+    float_score: float | None
+    samples: int
+    findings: tuple[Finding, ...] = ()
+    metrics: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def drop(self) -> float:
+        return self.cpu_score - self.score
+
+    @property
+    def ok(self) -> bool:
+        return not errors_in(self.findings)
+
+    def __str__(self) -> str:
+        before = "" if self.float_score is None else f"float {self.float_score:.3f}, "
+        return f"{self.metric} on {self.samples} samples: {before}CPU {self.cpu_score:.3f}, NPU {self.score:.3f}"
+
+
+def assert_accuracy(
+    model: Model,
+    dataset: Any,
+    *,
+    min_score: float | None = None,
+    max_drop: float | None = None,
+    float_reference: StrPath | None = None,
+    labels: Any = None,
+    classes: StrPath | Sequence[str] | None = None,
+    decoder: Decoder | None = None,
+    reference: str = "host",
+) -> Accuracy:
+    """Fail unless the board scores `min_score`, and no more than `max_drop` below the same model on a CPU.
+
+    `dataset` is class folders, a CSV or an `.npz` for top-1, and COCO JSON or a folder with YOLO labels for mAP.
+    `labels` names the labels where they lie apart. `classes` has the class names in the model's order.
+    """
+    deployment = deployment_of(model)
+    graph, context = deployment.source, deployment.context
+    if min_score is None and max_drop is None:
+        raise ConfigError("assert_accuracy needs a limit, such as min_score=0.7 or max_drop=0.02.")
+    require_number("min_score", min_score, within=(0, 1))
+    require_number("max_drop", max_drop, within=(0, 1))
+    require_place(reference)
+    settings = Settings(decoder=decoder)
+    float_path = path_argument("float_reference", float_reference)
+    probe = load_samples(None, graph)[0].arrays
+    with open_reference(graph, probe, context.lease, reference) as (cpu, _):
+        predictor = Predictor(graph, decoder, cpu.run(probe))
+    known = Classes(graph, predictor.class_count, classes, context.resolve)
+    labelled = load_dataset(dataset, labels, graph, known, context.resolve, boxes=predictor.detects)
+    with checking(deployment, "accuracy") as check, contextlib.ExitStack() as stack:
+        if can_vouch(deployment, probe):
+            unquantized = (
+                stack.enter_context(open_float_model(context.resolve(float_path), graph)) if float_path else None
+            )
+            scoring = _Scoring(labelled, predictor, unquantized)
+            judge = stack.enter_context(judging(graph, labelled.samples, settings, context.lease, reference))
+            parity = judge.parity(labelled.samples, deployment.run, watch=scoring.add)
+            accuracy = scoring.result()
+            check.metrics.update(accuracy.metrics, min_score=min_score, max_drop=max_drop)
+            check.metrics.update({key: parity.metrics[key] for key in ("preprocessing", "reference", "floor_ratio")})
+            check.summary = f"{accuracy.metric} {accuracy.score:.3f}, CPU {accuracy.cpu_score:.3f}"
+            check.summary += "" if accuracy.float_score is None else f", float {accuracy.float_score:.3f}"
+            # The user's limits decide how far the output may stray, but dead output never passes.
+            check.findings += [
+                replace(finding, severity="warning") if finding.code == "output-mismatch" else finding
+                for finding in parity.findings
+            ]
+            check.findings += _findings(deployment, scoring, accuracy, min_score, max_drop)
+    return replace(accuracy, findings=tuple(check.findings), metrics=check.metrics)
+
+
+class _Scoring:
+    """Scores each side, `npu`, `cpu` and perhaps `float`, as the samples stream past."""
+
+    def __init__(self, dataset: Dataset, predictor: Predictor, unquantized: FloatModel | None) -> None:
+        self.dataset, self.predictor, self._unquantized = dataset, predictor, unquantized
+        self.picks: dict[str, list[int]] = {}
+        self._precision: dict[str, AveragePrecision] = {}
+
+    def add(self, number: int, sample: Sample, expected: Sequence[Array], actual: Sequence[Array]) -> None:
+        sides = {"cpu": self.predictor.reals(expected), "npu": self.predictor.reals(actual)}
+        if self._unquantized:
+            sides["float"] = self._unquantized(sample.arrays)
+        truth = self.dataset.answers[number]
+        for side, reals in sides.items():
+            try:
+                answer = self.predictor.predict(reals)
+            except Undecodable:
+                if side != "npu":
+                    raise
+                answer = -1
+            if isinstance(truth, Annotated) and sample.frame:
+                found = answer if isinstance(answer, Detections) else Detections(np.zeros((0, 4)), *np.zeros((2, 0)))
+                found = replace(found, boxes=sample.frame.to_picture(found.boxes))
+                boxes = truth.in_pixels(sample.frame, sample.name)
+                self._precision.setdefault(side, AveragePrecision()).add(found, boxes, truth.classes, truth.crowd)
+            elif isinstance(answer, int):
+                self.picks.setdefault(side, []).append(answer)
+
+    def top_1(self, side: str, shift: int = 0) -> float:
+        return float(np.mean(np.array(self.picks[side]) - shift == np.array(self.dataset.answers)))
+
+    def result(self) -> Accuracy:
+        curves = {side: precision.by_overlap() for side, precision in self._precision.items()}
+        scores = {side: float(curve.mean()) for side, curve in curves.items()}
+        scores |= {side: self.top_1(side) for side in self.picks}
+        facts: dict[str, Any] = {
+            "metric": "mAP" if curves else "top-1",
+            "score": scores["npu"],
+            "cpu_score": scores["cpu"],
+            "float_score": scores.get("float"),
+            "samples": len(self.dataset.samples),
+        }
+        more = {"map50": {side: float(curve[0]) for side, curve in curves.items()}} if curves else {}
+        return Accuracy(**facts, metrics={**facts, **more, "labels": self.dataset.how})
+
+    def lost_samples(self) -> list[str]:
+        if not self.picks:
+            return []
+        rows = zip(self.dataset.samples.names, self.dataset.answers, self.picks["cpu"], self.picks["npu"], strict=True)
+        lost = [
+            f"{name}: class {ours}, but {truth} on the CPU and by its label"
+            for name, truth, cpu, ours in rows
+            if cpu == truth != ours
+        ]
+        return lost[:_NAMED_SAMPLES]
+
+    def is_chance(self, score: float) -> bool:
+        """Whether guessing, with no look at the input, does as well."""
+        if not self.picks:
+            return score < 0.01
+        labels, picks = Counter(self.dataset.answers), Counter(self.picks["cpu"])
+        total = len(self.dataset.answers)
+        chance = sum(count * picks[label] for label, count in labels.items() if isinstance(label, int)) / total**2
+        return score <= chance * 1.05 + 0.005 and score < 0.9
+
+
+def _findings(
+    deployment: Deployment, scoring: _Scoring, accuracy: Accuracy, min_score: float | None, max_drop: float | None
+) -> list[Finding]:
+    metric, cpu, before = accuracy.metric, accuracy.cpu_score, accuracy.float_score
+    evidence = (str(accuracy), f"inputs: {scoring.dataset.samples.preprocessing}", f"labels: {scoring.dataset.how}")
+    on_npu = Finding(
+        code="accuracy-drop",
+        blame="stack",
+        message="",
+        evidence=(*evidence, *scoring.lost_samples()),
+        cause=f"Conversion for the NPU, or the NPU itself: the CPU scores {cpu:.3f} with the same model.",
+        next_step="Run assert_parity. If it passes, this is rounding: use more samples, or a wider limit.",
+    )
+    in_quantization = replace(
+        on_npu,
+        blame="model",
+        evidence=evidence,
+        cause="Quantization: the loss is there on the CPU too, before any NPU runs the model.",
+        next_step="Export it again, calibrated on real samples with the preprocessing of training.",
+    )
+    try_float = " float_reference= shows whether quantization is to blame." if before is None else ""
+    in_setup = replace(
+        in_quantization, cause=_setup_cause(scoring, cpu), next_step=f"Check the preprocessing and classes=.{try_float}"
+    )
+    missed = []
+    if max_drop is not None and accuracy.drop > max_drop + _EPSILON:
+        missed.append(
+            replace(on_npu, message=f"{metric} is {accuracy.drop:.3f} below the CPU's, over max_drop={max_drop:g}.")
+        )
+    if min_score is not None and accuracy.score < min_score - _EPSILON:
+        reaches = [score is not None and score >= min_score - _EPSILON for score in (cpu, before)]
+        step = on_npu if reaches[0] else in_quantization if reaches[1] else in_setup
+        missed.append(replace(step, message=f"{metric} is {accuracy.score:.3f}, under min_score={min_score:g}."))
+    if missed:
+        return missed
+    if before is not None and before - cpu > _NOTABLE_LOSS:
+        message = f"Quantizing {deployment.name} lowered {metric} from {before:.3f} to {cpu:.3f}."
+        if scoring.is_chance(cpu):
+            return [replace(in_quantization, message=message)]
+        return [replace(in_quantization, code="quantization-loss", severity="warning", message=message)]
+    if scoring.is_chance(cpu):
+        message = f"Even on the CPU {metric} is {cpu:.3f}, no better than guessing, so the NPU had nothing to lose."
+        return [replace(in_setup, code="inconclusive", blame="config", message=message)]
+    return []
+
+
+def _setup_cause(scoring: _Scoring, cpu: float) -> str:
+    for shift in (1, -1) if scoring.picks else ():
+        if (shifted := scoring.top_1("cpu", shift)) > max(0.3, 2 * cpu):
+            return f"The labels are off by one: with {shift:+} added to each, the CPU scores {shifted:.3f}."
+    return "The model, the preprocessing or the labels: the score is low on the CPU too."

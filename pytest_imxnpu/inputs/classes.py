@@ -1,0 +1,88 @@
+"""From the names and numbers in a labelled set to the model's class numbers."""
+
+import io
+import os
+import zipfile
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from ..errors import ConfigError, InputError, did_you_mean
+from ..graph.model import Graph
+from .samples import Resolve
+from .tables import class_names, folded, read_text, whole_number
+
+_MAX_LIST_BYTES = 1 << 22
+GIVE_CLASSES = "Pass classes=, a file or list with the class names in the model's order."
+
+
+class Classes:
+    """`count` is the number of classes that the model tells apart, where its outputs show that."""
+
+    def __init__(self, graph: Graph, count: int | None, given: Any, resolve: Resolve) -> None:
+        self.count, self.given = count, given is not None
+        if isinstance(given, str | os.PathLike):
+            self.names = class_names(read_text(resolve(given)))
+        elif isinstance(given, Sequence) and given and all(isinstance(name, str) for name in given):
+            self.names = list(given)
+        elif given is None:
+            self.names = [] if count is None else _packed_names(graph, count)
+        else:
+            raise ConfigError(f"classes must be a file or a list of names, not {repr(given)[:60]}.")
+        if self.given and count not in (None, len(self.names)):
+            raise InputError(
+                f"classes has {len(self.names)} names, but {graph.path.name} has {count} classes. "
+                "Give one name for each, a background class included, and no header."
+            )
+        # ImageNet's lists give several names on a line. A whole line outranks those.
+        self._numbers: dict[str, list[int]] = {}
+        for number, name in enumerate(self.names):
+            self._numbers.setdefault(folded(name), []).append(number)
+        whole = set(self._numbers)
+        for number, name in enumerate(self.names):
+            for synonym in {folded(part) for part in name.split(",")} - whole:
+                self._numbers.setdefault(synonym, []).append(number)
+
+    def knows(self, name: str) -> bool:
+        return folded(name) in self._numbers
+
+    def number(self, label: str, where: str) -> int:
+        numbers = self._numbers.get(folded(label), [])
+        if len(numbers) > 1:
+            raise InputError(f"{where}: {label!r} names the classes {numbers[0]} and {numbers[1]}. Use its number.")
+        number = numbers[0] if numbers else whole_number(label)
+        if number is None:
+            hint = did_you_mean(label, self.names)[:300] if self.names else GIVE_CLASSES
+            raise InputError(f"{where}: {label!r} is not a class of the model. {hint}")
+        if number < 0 or (self.count and number >= self.count):
+            last = f" to {self.count - 1}" if self.count else ""
+            raise InputError(f"{where}: the model has no class {number}: its classes run from 0{last}.")
+        return number
+
+    def number_all(self, labels: Collection[tuple[str, str]]) -> tuple[list[int], str]:
+        """Each label comes with where it stands. Also says how names became numbers, if that was a guess."""
+        distinct = sorted({label for label, _ in labels})
+        known = all(self.knows(label) or whole_number(label) is not None for label in distinct)
+        if (
+            known
+            or self.given
+            or len({folded(label) for label in distinct}) != self.count
+            or len(distinct) != self.count
+        ):
+            return [self.number(*label) for label in labels], ""
+        # As Keras and torchvision number class folders.
+        numbers = {label: number for number, label in enumerate(distinct)}
+        return [numbers[label] for label, _ in labels], "class names numbered in alphabetical order"
+
+
+def _packed_names(graph: Graph, count: int) -> list[str]:
+    """A model with metadata may end in a ZIP archive that holds its label list."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(graph.content)) as archive:
+            for member in archive.infolist():
+                if member.file_size < _MAX_LIST_BYTES:
+                    names = class_names(archive.read(member).decode("utf-8-sig", errors="replace").replace("\r", ""))
+                    if len(names) == count:
+                        return names
+    except Exception:  # There is none, or it is damaged; either way the user can name the classes.
+        pass
+    return []
