@@ -146,9 +146,8 @@ def main():
         for rule in [OURS, *(FIXED_RULES if group == "all" else ())]:
             alarms = [not passes[rule] for correct, passes in rows if correct]
             caught = [not passes[rule] for correct, passes in rows if not correct]
-            print(
-                f"| {group} | {rule} | {sum(alarms)} of {len(alarms)} | {sum(caught)} of {len(caught)} ({np.mean(caught):.1%}) |"
-            )
+            share = f"{sum(caught)} of {len(caught)} ({np.mean(caught):.1%})"
+            print(f"| {group} | {rule} | {sum(alarms)} of {len(alarms)} | {share} |")
     rows = results["all"]
     false_alarm = any(correct and not passes[OURS] for correct, passes in rows)
     return int(not rows or false_alarm or np.mean([not passes[OURS] for correct, passes in rows if not correct]) < 0.97)
