@@ -58,6 +58,7 @@ def _platform_keys(data: Any) -> Any:
 _LISTED = pydantic.BeforeValidator(_listed)
 _Number = Annotated[float, pydantic.Field(allow_inf_nan=False)]
 _Positive = Annotated[_Number, pydantic.Field(gt=0)]
+_Distance = Annotated[_Number, pydantic.Field(ge=0)]
 _Share = Annotated[_Number, pydantic.Field(ge=0, le=1)]
 _Count = Annotated[int, pydantic.Field(ge=1)]
 _Existing = Annotated[HostPath, checked(_present)]
@@ -95,13 +96,25 @@ class Keywords(Settings):
 
 class ParityKeywords(Keywords):
     inputs: _Inputs | None = None
+    task: Literal["auto", "classification", "detection", "segmentation", "pose", "embedding", "raw"] | None = None
+    top_k: _Count | None = None
+    score_threshold: _Share | None = None
+    max_steps: _Distance | None = None
+    max_error: _Distance | None = None
+    min_cosine: _Share | None = None
+    min_agreement: _Share | None = None
+    reference: Literal["host", "board"] | None = None
+    save_to: HostPath | None = None
 
 
 class AccuracyKeywords(Keywords):
     dataset: Pictures | None = None
     min_score: _Share | None = None
     max_drop: _Share | None = None
+    labels: _Existing | None = None
+    classes: tuple[str, ...] | HostPath | None = None
     float_reference: _Existing | None = None
+    reference: Literal["host", "board"] | None = None
 
 
 class DelegationKeywords(Keywords):

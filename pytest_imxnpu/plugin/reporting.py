@@ -48,7 +48,7 @@ class Reporter:
         if self._runs_tests:
             # Now, so that a bad path costs no board time, and a killed run leaves no old report behind.
             self._write_json(None)
-            self._write_html(["The run has not finished."])
+            self._write_html(status_problems("pytest", None, []))
 
     @property
     def _results(self) -> list[Result]:

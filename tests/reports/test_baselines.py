@@ -145,7 +145,7 @@ def test_diff_groups_what_got_worse_and_names_the_changed_stack(on_board, imxnpu
     on_board("--npu-fault=zero-output")
     result = imxnpu("diff", old, "record.json", "--markdown")
     result.stdout.fnmatch_lines(
-        ["## 2 things got worse*", "### Newly failing: dead-output", "- *test_right*", "- *test_fast*"]
+        ["## 3 things got worse*", "### Newly failing: dead-output", "- *test_right*", "- *test_fast*"]
     )
     assert imxnpu("diff", "record.json", old).ret == 0
 
