@@ -28,6 +28,8 @@ FILES = {
     "Autoencoder": "mlperf_anomaly_int8.tflite",
     "MobileNet v2 224": "mobilenet_v2_1.0_224_int8_uint8io.tflite",
 }
+# The timings are of real conversions, so one by NXP's converter is preferred to the simulator's guess.
+CONVERTED = {("YOLOv8n 640", "imx95"): "converted/agpl/yolov8n_640.neutron-3.0.1.imx95.tflite"}
 # Model, platform, NPU ms, and CPU ms by threads. docs/simulator.md names the sources.
 PUBLISHED = [
     ("YOLOv8n 640", "imx8mp", 67.2, {1: 985.9}),
@@ -108,8 +110,9 @@ def works(model, platform):
         work = mobilenet_v1() if model.startswith("MobileNet v1") else ssd_mobilenet_v2()
         return work, work, Work()
     with holding(f"sim:{platform}", argparse.Namespace(npu_boards=None, npu_fault=[])) as lease:
-        path = Path(os.environ["IMXNPU_TEST_DATA"], "corpus/models", FILES[model])
-        deployment = deployment_of(ModelFactory(Context(lease=lease), lease.delegate())(path))
+        corpus, real = Path(os.environ["IMXNPU_TEST_DATA"], "corpus"), CONVERTED.get((model, platform))
+        convert = ModelFactory(Context(lease=lease), lease.delegate())
+        deployment = deployment_of(convert(corpus / "models" / FILES[model], converted=real and corpus / real))
         source, loaded = deployment.source, deployment.prepared.converted
         on_cpu = left_on_cpu(loaded, deployment.delegated)
         on_npu = cost.npu_work(source, loaded, on_cpu, deployment.placement.partitions)

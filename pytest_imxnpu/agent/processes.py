@@ -13,6 +13,7 @@ from typing import IO, Any, cast
 
 from .bootstrap import PYTHON_ARGUMENTS
 from .capture import Capture
+from .guard import Guard
 from .wire import Frame, Header, Wire, WireClosed, descriptor_io
 
 LOG_LIMIT = 1 << 16
@@ -74,11 +75,12 @@ class Command(Child):
 
 
 class Background(Child):
-    """A command that runs until it is stopped."""
+    """A command that runs until it is stopped. It may keep a core busy, so it must never outlive the supervisor."""
 
     def __init__(self, command: str | Sequence[str], env: dict[str, str]) -> None:
         super().__init__(command, subprocess.DEVNULL, shell=isinstance(command, str), env=env)
         self._captures = [Capture(pipe, LOG_LIMIT) for pipe in (self.stdout, self.stderr)]
+        self._guard = Guard('kill -KILL "-$1"', str(self.process.pid))
 
     def stop(self) -> Header:
         """`returncode` is None if it, or something that it started, was still running."""
@@ -88,7 +90,8 @@ class Background(Child):
             with contextlib.suppress(OSError, AttributeError):
                 os.killpg(self.process.pid, signal.SIGTERM)  # A camera or a display is released in good order.
             self.wait(2)
-            self.kill()
+        self._guard.fire()
+        self.wait(2)
         printed = [capture.take() for capture in self._captures if capture.wait(1)]
         return {"returncode": returncode, "output": "".join(printed)}
 

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from .bootstrap import start_line
 from .files import ModelCache, Upload
-from .governor import PinnedGovernor
+from .guard import Guard, pin_governor
 from .lock import BoardLock
 from .probe import KernelLog, board_root
 from .processes import Background, Command, Worker
@@ -34,7 +34,7 @@ class Supervisor:
         self._workers: dict[int, Worker] = {}
         self._commands: list[Command] = []
         self._background: list[Background] = []
-        self._governors: list[PinnedGovernor] = []
+        self._governors: list[Guard] = []
         self._upload: Upload | None = None
         self._scratch: str | None = None
         self._cache: ModelCache | None = None
@@ -89,11 +89,11 @@ class Supervisor:
 
     def do_pin_governor(self, request: Header, _: bytes) -> Frame:
         files = sorted(glob.glob(glob.escape(board_root(self._env)) + request["pattern"]))
-        self._governors.append(PinnedGovernor([Path(file) for file in files], request["governor"]))
+        self._governors.append(pin_governor([Path(file) for file in files], request["governor"]))
         return Frame({})
 
     def do_restore_governor(self, request: Header, _: bytes) -> Frame:
-        self._governors.pop().restore()
+        self._governors.pop().fire()
         return Frame({})
 
     def do_start_background(self, request: Header, _: bytes) -> Frame:
@@ -159,7 +159,7 @@ class Supervisor:
         for child in [*self._workers.values(), *self._commands, *self._background]:
             child.kill()
         for governor in reversed(self._governors):  # Before the lock passes to the next job.
-            governor.restore()
+            governor.fire()
         if self._upload:
             self._upload.discard()
         if self._cache:  # A model larger than the whole cache stays only while it is in use.

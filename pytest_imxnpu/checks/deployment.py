@@ -6,6 +6,7 @@ from typing import Any
 from ..findings import Finding
 from ..graph.edges import edge_order
 from ..graph.placement import Placement, delegated_operators, placement_of
+from ..inputs import Samples, load_samples
 from ..lab.delegate import Delegate, option_texts
 from ..lab.loaded import Array, LoadedModel, ModelFile
 from ..platforms.socs import VX
@@ -51,6 +52,10 @@ class Deployment:
             if loaded.partitions and loaded.first_ms is None and lease.platform.npu is VX and not lease.simulated:
                 self.context.progress(f"VX compiles {self.name} at its first inference, which can take minutes")
         return loaded
+
+    def samples(self, inputs: Any) -> Samples | None:
+        """The user's inputs, checked, in a form that can be read more than once."""
+        return None if inputs is None else load_samples(inputs, self.source, self.context.resolve)
 
     def run(self, samples: Iterable[Sequence[Array]]) -> Iterator[list[Array]]:
         return map(self.in_source_order, self.load().run(map(self.in_loaded_order, samples)))

@@ -5,16 +5,16 @@ from typing import Any
 
 from ..errors import CannotJudge, RunError
 from ..findings import Finding, errors_in
+from ..inputs import Samples
 from ..lab import graph_cache
-from ..lab.loaded import Array
 from ..platforms.socs import VX
 from .budgets import significant
 from .check import checking, require_number
 from .deployment import Deployment
+from .judging import judge_runs, short_samples
 from .model import Model, deployment_of
 from .parity import short_parity
-from .timing import Sample
-from .witnesses import few_samples, judge_witnesses
+from .timing import Witnesses
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,11 @@ def assert_graph_cache(model: Model, inputs: Any = None, *, first_ms: float | No
     lease = deployment.context.lease
     if lease.platform.npu is not VX or deployment.delegate.kind == "cpu":
         raise CannotJudge(f"only the VX delegate has a graph cache, and {deployment.name} does not run on it here")
-    samples = few_samples(deployment, inputs)
+    given = deployment.samples(inputs)
     with checking(deployment, "graph_cache") as check:
-        check.findings += short_parity(deployment, inputs)
+        check.findings += short_parity(deployment, given)
         if not errors_in(check.findings):
-            result, findings = _cold_then_cached(deployment, inputs, samples)
+            result, findings = _cold_then_cached(deployment, short_samples(deployment, given))
             check.metrics.update(vars(result), budgets={} if first_ms is None else {"first_ms": first_ms})
             cold, cached = (
                 "~" * result.estimated + significant(ms) for ms in (result.cold_first_ms, result.cached_first_ms)
@@ -60,7 +60,7 @@ def assert_graph_cache(model: Model, inputs: Any = None, *, first_ms: float | No
     return result
 
 
-def _cold_then_cached(deployment: Deployment, inputs: Any, samples: list[Sample]) -> tuple[GraphCache, list[Finding]]:
+def _cold_then_cached(deployment: Deployment, samples: Samples) -> tuple[GraphCache, list[Finding]]:
     lease = deployment.context.lease
     partitions = deployment.placement.partitions
     options = {**deployment.delegate.options, "allowed_cache_mode": True, "cache_file_path": ""}
@@ -68,25 +68,26 @@ def _cold_then_cached(deployment: Deployment, inputs: Any, samples: list[Sample]
         deployment.context, deployment.prepared, replace(deployment.delegate, options=options), deployment.threads
     )
 
-    def in_new_process() -> tuple[float, list[tuple[int, list[Array]]]]:
+    def in_new_process() -> tuple[float, Witnesses]:
         lease.unload()
-        outputs = list(enumerate(caching.run(samples)))
+        outputs = list(enumerate(caching.run(sample.arrays for sample in samples)))
         return caching.load().first_ms or 0.0, outputs
 
     path = caching.load().request.options["cache_file_path"]
     graph_cache.forget(lease.client, path)
-    cold_ms, cold = in_new_process()
-    findings = judge_witnesses(deployment, inputs, cold, "while the graph was cached")
-    if not graph_cache.exists(lease.client, path):
-        findings.append(_nothing_cached(path))
     try:
+        cold_ms, cold = in_new_process()
+        was_cached = graph_cache.exists(lease.client, path)
         cached_ms, cached = in_new_process()
     except RunError as error:
-        graph_cache.forget(lease.client, path)
         raise RunError(*(_blame_the_cache(finding, partitions) for finding in error.findings)) from None
-    wrong = judge_witnesses(deployment, inputs, cached, "with the cached graph")
-    findings += [_blame_the_cache(finding, partitions) for finding in wrong] + errors_in(caching.findings)
-    if errors_in(findings):
+    wrong = [
+        *errors_in(caching.findings),
+        *judge_runs(deployment, samples, cold, "while the graph was cached"),
+        *judge_runs(deployment, samples, cached, "with the cached graph"),
+    ]
+    findings = [_blame_the_cache(finding, partitions) for finding in wrong] + [_nothing_cached(path)] * (not was_cached)
+    if findings:
         lease.unload()
         graph_cache.forget(lease.client, path)
     return GraphCache(cold_ms, cached_ms, lease.simulated), findings
@@ -99,7 +100,7 @@ def _blame_the_cache(finding: Finding, partitions: int) -> Finding:
     return replace(
         finding,
         blame="stack",
-        cause=f"The model ran when VX compiled it, and goes wrong when VX loads it from its cache.{shared}",
+        cause=f"The model is right without VX's graph cache, and goes wrong with it.{shared}",
         next_step="Leave allowed_cache_mode off for this model, and run one inference as the application starts.",
     )
 

@@ -4,15 +4,16 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import ConfigError
+from ..findings import errors_in
 from ..lab.surroundings import Command
 from ..report.table import percent
 from . import budgets as rules
 from .check import checking, require_count, require_number
 from .deployment import Deployment
+from .judging import judge_runs, short_samples
 from .model import Model, deployment_of
 from .parity import short_parity
 from .timing import Plan, Timing, measure, measure_cpu
-from .witnesses import few_samples, judge_witnesses
 
 
 def assert_latency(
@@ -71,8 +72,9 @@ def assert_latency(
         background=background,
         cold=any(name in budgets for name in rules.START_UP),
     )
-    samples = few_samples(deployment, inputs)
+    given = deployment.samples(inputs)
     with checking(deployment, "latency") as check:
+        samples = short_samples(deployment, given)
         cpu = measure_cpu(deployment, samples, cpu_threads and int(cpu_threads), governor) if min_speedup else None
 
         def undecided(so_far: Timing) -> bool:
@@ -83,13 +85,12 @@ def assert_latency(
         verdicts = rules.verdicts(timing, budgets)
         check.metrics.update(rules.metrics_of(timing, verdicts), **_settings(timing, plan))
         check.summary = str(max(verdicts, key=lambda verdict: verdict.strain))
-        # After the timing, so that VX compiles once for both.
-        wrong = short_parity(deployment, inputs)
-        check.findings += wrong
-        if not any(finding.severity == "error" for finding in wrong):
-            check.findings += judge_witnesses(deployment, inputs, witnesses, "while it was timed")
-        found = [*rules.findings_of(timing, verdicts, deployment.name, _whereabouts(deployment)), *timing.findings]
-        check.findings += found
+        # After the timing, so that they see the process that was timed, and VX compiles only once.
+        check.findings += deployment.not_delegated() or short_parity(deployment, given)
+        if not errors_in(check.findings):
+            check.findings += judge_runs(deployment, samples, witnesses, "while it was timed")
+        check.findings += rules.findings_of(timing, verdicts, deployment.name, _whereabouts(deployment))
+        check.findings += timing.findings
     return replace(timing, findings=tuple(check.findings))
 
 

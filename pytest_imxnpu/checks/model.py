@@ -19,7 +19,6 @@ from .deployment import Deployment
 from .outputs import Outputs
 from .preparation import Converted, prepare
 from .timing import Plan, Timing, measure
-from .witnesses import few_samples
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ class Model:
             governor=governor,
             background=background,
         )
-        timing, _ = measure(deployment, few_samples(deployment, inputs), plan)
+        timing, _ = measure(deployment, load_samples(inputs, deployment.source, deployment.context.resolve), plan)
         findings = (*deployment.findings, *deployment.not_delegated(), *timing.findings)
         deployment.context.record.add(findings)
         return replace(timing, findings=findings)

@@ -8,8 +8,10 @@ from pathlib import PurePosixPath
 
 from ..errors import BoardError, ConfigError
 from ..findings import Finding, errors_in
+from ..inputs import load_samples
 from ..lab.board import CommandTimedOut
 from ..lab.delegate import Delegate, option_texts
+from ..lab.faults import BUILT_IN_GPU
 from ..lab.lease import Lease
 from ..lab.loaded import ModelFile
 from ..platforms import paths
@@ -19,11 +21,10 @@ from ..platforms.tool_timings import NodeTime, ToolTimings, read_timings
 from .context import Context
 from .deployment import Deployment
 from .timing import Plan, measure
-from .witnesses import few_samples
 
 TOOL = "benchmark_model"
 # TFLite's own GPU delegate is built into the tool there, and is no library that Python could load.
-_BUILT_IN_GPU = ("imx95",)
+_GPU_IN_THE_TOOL = ("imx95",)
 _TOOL_SECONDS = 2 * 150  # Its own limit for the warm-up, and again for the measured runs.
 _TAIL_LINES = 8
 
@@ -39,7 +40,7 @@ class Profile:
 
 
 def processors(lease: Lease) -> list[str]:
-    has_gpu = lease.platform.npu is VX or lease.platform.name in _BUILT_IN_GPU
+    has_gpu = lease.platform.npu is VX or lease.platform.name in _GPU_IN_THE_TOOL
     return ["cpu", *["gpu"] * has_gpu, "npu"]
 
 
@@ -47,7 +48,7 @@ def delegate_for(lease: Lease, kind: str) -> Delegate:
     if kind not in processors(lease):
         raise ConfigError(f"{TOOL} reaches no {kind.upper()} on the {lease.platform.title}.")
     if kind == "gpu" and lease.platform.npu is not VX:
-        return Delegate("gpu", "built-in" if lease.simulated else None)
+        return Delegate("gpu", BUILT_IN_GPU if lease.simulated else None)
     return lease.delegate(kind)
 
 
@@ -94,7 +95,8 @@ def run_tool(deployment: Deployment, tool: str, runs: int, extra_flags: Sequence
     except CommandTimedOut as timed_out:
         log = str(timed_out.output)
         ending = [_tool_failed("timeout", f"hung, and was stopped after {seconds:g} s", log)]
-    return profile_of(shlex.join(words), log, delegate.kind, [*deployment.prepared.findings, *ending])
+    profile = profile_of(shlex.join(words), log, delegate.kind, [*deployment.prepared.findings, *ending])
+    return replace(profile, timings=replace(profile.timings, threads=profile.timings.threads or deployment.threads))
 
 
 def profile_of(origin: str, log: str, kind: str | None = None, known: Sequence[Finding] = ()) -> Profile:
@@ -116,7 +118,8 @@ def profile_of(origin: str, log: str, kind: str | None = None, known: Sequence[F
 def estimate(deployment: Deployment, runs: int) -> Profile:
     """A simulated board has no such tool. This gives its cost model's figures, in the same shape."""
     origin, kind = "the simulator's cost model", deployment.delegate.kind
-    timing, _ = measure(deployment, few_samples(deployment, None)[:1], Plan(runs=runs, needed=runs, warmup=1))
+    samples = load_samples(None, deployment.source, deployment.context.resolve)
+    timing, _ = measure(deployment, samples, Plan(runs=runs, needed=runs, warmup=1))
     findings = [
         f for f in (*deployment.findings, *deployment.not_delegated(), *timing.findings) if f.severity != "note"
     ]

@@ -1,19 +1,20 @@
 """Do several models work in one process, as they would in an application?"""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 from ..errors import ConfigError, RunError
 from ..findings import Finding, errors_in
+from ..inputs import Samples
 from ..lab.loaded import LoadedModel
 from .check import checking
 from .deployment import Deployment
+from .judging import judge_runs, short_samples
 from .model import Model, deployment_of
 from .parity import short_parity
 from .timing import Witnesses
-from .witnesses import few_samples, judge_witnesses
 
 
 def assert_shared_process(*models: Model, inputs: Any = None) -> None:
@@ -28,9 +29,7 @@ def assert_shared_process(*models: Model, inputs: Any = None) -> None:
         raise ConfigError("assert_shared_process needs at least two models. For two copies of one, give it twice.")
     if {"npu", "gpu"} <= {deployment.delegate.kind for deployment in deployments}:
         raise ConfigError("VX uses either the NPU or the GPU for a whole process, so these models cannot share one.")
-    own_inputs = _inputs_of(models, inputs)
-    for deployment, given in zip(deployments, own_inputs, strict=True):
-        few_samples(deployment, given)  # Refuse bad inputs before anything runs.
+    own_inputs = [d.samples(given) for d, given in zip(deployments, _inputs_of(models, inputs), strict=True)]
     with checking(deployments[0], "shared_process") as check:
         check.metrics["models"] = [deployment.name for deployment in deployments]
         check.summary = f"{len(deployments)} models"
@@ -46,16 +45,21 @@ def assert_shared_process(*models: Model, inputs: Any = None) -> None:
 
 def _inputs_of(models: tuple[Model, ...], inputs: Any) -> list[Any]:
     if not (isinstance(inputs, Mapping) and any(isinstance(key, Model) for key in inputs)):
-        return [inputs] * len(models)
+        return [_lasting(inputs)] * len(models)
     for stranger in inputs.keys() - set(models):
         raise ConfigError(f"inputs has an entry for {stranger!r}, which is not among the models.")
-    return [inputs.get(model) for model in models]
+    lasting = {model: _lasting(given) for model, given in inputs.items()}
+    return [lasting.get(model) for model in models]
 
 
-def _together(deployments: list[Deployment], own_inputs: list[Any]) -> list[Finding]:
+def _lasting(inputs: Any) -> Any:
+    return list(inputs) if isinstance(inputs, Iterator) else inputs
+
+
+def _together(deployments: list[Deployment], own_inputs: list[Samples | None]) -> list[Finding]:
     lease = deployments[0].context.lease
     requests = [deployment.load().request for deployment in deployments]
-    samples = [few_samples(deployment, given) for deployment, given in zip(deployments, own_inputs, strict=True)]
+    samples = [short_samples(deployment, given) for deployment, given in zip(deployments, own_inputs, strict=True)]
     witnesses: list[Witnesses] = [[] for _ in deployments]
     environment = next((request.env for request in requests if request.library), requests[0].env)
     lease.unload()
@@ -67,18 +71,18 @@ def _together(deployments: list[Deployment], own_inputs: list[Any]) -> list[Find
                 stack.callback(loaded[-1].close)
             for turn in range(max(map(len, samples))):
                 for deployment, model, own, seen in zip(deployments, loaded, samples, witnesses, strict=True):
-                    [outputs] = model.run([deployment.in_loaded_order(own[turn % len(own)])])
+                    [outputs] = model.run([deployment.in_loaded_order(own[turn % len(own)].arrays)])
                     seen.append((turn % len(own), deployment.in_source_order(outputs)))
             for model in loaded:
                 model.unload()
     except RunError as error:
         return list(error.findings)
     findings = errors_in(loaded[0].findings)
-    for deployment, given, seen, model in zip(deployments, own_inputs, witnesses, loaded, strict=True):
+    for deployment, own, seen, model in zip(deployments, samples, witnesses, loaded, strict=True):
         if model.request.library and not model.partitions:
             message = f"The {deployment.delegate.kind.upper()} took no operator of {deployment.name} beside the others."
             findings.append(Finding(code="not-delegated", blame="stack", message=message))
-        findings += judge_witnesses(deployment, given, seen, f"{deployment.name}, beside the others")
+        findings += judge_runs(deployment, own, seen, f"{deployment.name}, beside the others")
     return findings
 
 

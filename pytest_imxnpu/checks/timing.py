@@ -7,16 +7,17 @@ from typing import Any
 
 from ..errors import ConfigError, RunError
 from ..findings import Finding
+from ..inputs import Samples
 from ..lab.loaded import Array, LoadedModel
 from ..lab.surroundings import Command, surroundings
 from . import noise
 from .check import require_count, require_number
 from .deployment import Deployment
 
-Sample = Sequence[Array]
 # For each timed sample's number, outputs that it gave, in the source model's order.
 Witnesses = list[tuple[int, list[Array]]]
 
+_TIMED_SAMPLES = 8
 MAX_RUNS = 1_000_000
 # Runs beyond those that a verdict needs are taken only for this long.
 _SPARE_SECONDS = 30
@@ -94,22 +95,22 @@ class Plan:
 
 
 def measure(
-    deployment: Deployment, samples: Sequence[Sample], plan: Plan, undecided: Callable[[Timing], bool] = lambda _: False
+    deployment: Deployment, samples: Samples, plan: Plan, undecided: Callable[[Timing], bool] = lambda _: False
 ) -> tuple[Timing, Witnesses]:
     """While the timing so far is `undecided`, the runs are doubled, twice at most."""
-    lease = deployment.context.lease
+    lease, timed = deployment.context.lease, _to_time(samples)
     with surroundings(lease, governor=plan.governor, background=plan.background) as remarks:
         try:
             loaded = deployment.load(cold=plan.cold or plan.background is not None)
-            timing = _time(deployment, loaded, [deployment.in_loaded_order(s) for s in samples], plan, undecided)
-            witnesses = [(number, deployment.in_source_order(outputs)) for number, outputs in loaded.witnesses()]
+            timing = _time(deployment, loaded, [deployment.in_loaded_order(s) for s in timed.values()], plan, undecided)
+            witnesses = [([*timed][turn], deployment.in_source_order(outputs)) for turn, outputs in loaded.witnesses()]
         except RunError as error:
             meanwhile = (f"in the background: {plan.background}",) if plan.background else ()
             raise RunError(*(replace(f, evidence=(*f.evidence, *meanwhile)) for f in error.findings)) from None
     return replace(timing, findings=(*remarks, *_throttling(timing, lease.name))), witnesses
 
 
-def measure_cpu(deployment: Deployment, samples: Sequence[Sample], threads: int | None, governor: str | None) -> Timing:
+def measure_cpu(deployment: Deployment, samples: Samples, threads: int | None, governor: str | None) -> Timing:
     """The unconverted model on the board's own CPU; on all its cores, unless `threads` says otherwise."""
     lease = deployment.context.lease
     threads = threads or lease.stack.get("cores", 1)
@@ -118,13 +119,22 @@ def measure_cpu(deployment: Deployment, samples: Sequence[Sample], threads: int 
             deployment.source_file, lease.delegate("cpu"), threads=threads, stateful=deployment.source.stateful
         )
         plan = Plan(runs=_CPU_RUNS, needed=noise.runs_needed(50), warmup=1)
-        return _time(deployment, loaded, samples, plan, lambda _: False, spare_seconds=_CPU_SPARE_SECONDS)
+        return _time(
+            deployment, loaded, [*_to_time(samples).values()], plan, lambda _: False, spare_seconds=_CPU_SPARE_SECONDS
+        )
+
+
+def _to_time(samples: Samples) -> dict[int, Sequence[Array]]:
+    """By number, the first few that have the first one's shapes: where shapes are dynamic, so is the time."""
+    few = [sample.arrays for sample in samples[:_TIMED_SAMPLES]]
+    shapes = [[array.shape for array in arrays] for arrays in few]
+    return {number: arrays for number, arrays in enumerate(few) if shapes[number] == shapes[0]}
 
 
 def _time(
     deployment: Deployment,
     loaded: LoadedModel,
-    samples: Sequence[Sample],
+    samples: Sequence[Sequence[Array]],
     plan: Plan,
     undecided: Callable[[Timing], bool],
     spare_seconds: float = _SPARE_SECONDS,

@@ -1,5 +1,6 @@
 """A place for VX's compiled graph. The delegate loads whatever file it is given, whichever model made it."""
 
+import contextlib
 import hashlib
 import json
 from dataclasses import replace
@@ -42,4 +43,5 @@ def exists(client: AgentClient, path: str) -> bool:
 
 
 def forget(client: AgentClient, path: str) -> None:
-    client.call("remove", "removing a cached graph", path=path)
+    with contextlib.suppress(Refused):
+        client.call("remove", "removing a cached graph", path=path)

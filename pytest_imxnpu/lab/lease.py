@@ -150,7 +150,7 @@ class Lease:
         if (loaded := self._loaded.get(place)) and loaded.usable and not cold and self._asked[place] == warm:
             return loaded
         if loaded:
-            self._loaded.pop(place).close()
+            self._end(place)
         request = graph_cache.switched_off(warm) if cold else graph_cache.with_own_file(self.client, warm, self.stack)
         # A cold worker serves later calls too, and spares VX a compilation, unless they ask for a cache.
         self._asked[place] = replace(warm, options=request.options) if cold else warm
@@ -162,16 +162,24 @@ class Lease:
 
     def unload(self) -> None:
         """End every model's worker, so that the next load starts a new process."""
-        while self._loaded:
-            self._loaded.popitem()[1].close()
+        for place in list(self._loaded):
+            self._end(place)
 
     def close(self) -> None:
         patience = 5 if self.client.alive else 0
-        self.unload()
         with contextlib.suppress(BoardError):
+            self.unload()
             if patience:
                 self.client.call("stop", "ending its workers", worker=None)  # Waits for those before it.
         self.client.close(patience)
+
+    def _end(self, place: str) -> None:
+        loaded = self._loaded.pop(place)
+        failed, path = loaded.worker.failed, loaded.request.options.get("cache_file_path")
+        loaded.close()
+        # A graph that we cached may be the cause, or be half written. It must not fail every later run too.
+        if failed and path and path != self._asked[place].options.get("cache_file_path") and self.client.alive:
+            graph_cache.forget(self.client, path)
 
     def _simulated_holder(self) -> str:
         """A rehearsal waits only as long as the inventory says, and not for the default half hour."""

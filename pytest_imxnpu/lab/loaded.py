@@ -124,8 +124,8 @@ class LoadedModel:
         """Send the samples that `time` takes in turn. With a period, runs start no more often than that."""
         self._period_seconds = period_seconds
         arrays = [array for sample in samples for array in sample]
-        frame = self._frame("arm", arrays, samples=len(samples), period_ns=round(period_seconds * 1e9))
-        self.worker.collect(self.worker.submit(frame, "timing", self._load_seconds), "timing")
+        period_ns = round(period_seconds * 1e9)
+        self._ask("arm", "timing", self._load_seconds, arrays=arrays, samples=len(samples), period_ns=period_ns)
 
     def time(self, runs: int, seconds: float | None = None) -> tuple[list[float], float]:
         """Milliseconds for each of `runs` invocations, and the seconds that they took in all, on the board's clock.
@@ -163,7 +163,7 @@ class LoadedModel:
         self.worker.stop()
 
     def _ask(self, do: str, phase: str, timeout: float, **fields: Any) -> Frame:
-        return self.worker.ask(do, phase, timeout, slot=self._slot, **fields)
+        return self.worker.collect(self._send(self._frame(do, **fields), phase, timeout), phase)
 
     def _load(self, path: str, source: str) -> tuple[list[tuple[list[int], list[int]]], float]:
         request, timeout = self.request, self._load_seconds
@@ -184,7 +184,11 @@ class LoadedModel:
 
     def _submit(self, frame: Frame, timeout: float) -> Pending:
         phase, self._invoked = "invoke" if self._invoked else "first invoke", True
-        return self.worker.submit(frame, phase, timeout), phase
+        return self._send(frame, phase, timeout), phase
+
+    def _send(self, frame: Frame, phase: str, timeout: float) -> Ticket:
+        self.worker.subject = self.request.source.name  # In a shared process, a failure names the model at work.
+        return self.worker.submit(frame, phase, timeout)
 
     def _collect(self, ticket: Ticket, phase: str) -> Frame:
         reply = self.worker.collect(ticket, phase)
@@ -207,5 +211,5 @@ def _idle_fault(fault: str, model: str) -> Finding:
         severity="warning",
         blame="config",
         message=f"The simulated fault {fault} has nothing to act on in {model}.",
-        next_step="Use a detector for zero-boxes, and for an operator an index that `imxnpu inspect` counts up to.",
+        next_step="zero-boxes needs a detector, drift a quantized model, and an operator's fault an index in it.",
     )

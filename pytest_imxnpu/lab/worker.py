@@ -44,7 +44,7 @@ class RemoteWorker:
         """`subject` names the work in messages. A variable set to None is removed."""
         self.client = client
         self.failed = False
-        self._subject = subject
+        self.subject = subject
         self._number = next(_NUMBERS)
         self._log = BoundedLog(_LOG_LIMIT)
         self._findings: dict[tuple[str, str], Finding] = {}
@@ -76,7 +76,7 @@ class RemoteWorker:
         return self.collect(self.submit(Frame({"do": do, **fields}), phase, timeout), phase)
 
     def submit(self, request: Frame, phase: str, timeout: float) -> Ticket:
-        doing = f"running {self._subject} (phase: {phase})"
+        doing = f"running {self.subject} (phase: {phase})"
         return self.client.submit(
             "work", doing, request.payload, worker=self._number, request=request.header, timeout=timeout
         )
@@ -106,7 +106,7 @@ class RemoteWorker:
                 self._findings.setdefault((finding.code, finding.message), finding)
 
     def _failure(self, do: str, error: dict[str, Any], phase: str) -> ImxNpuError:
-        where = f"{self._subject} on {self.client.name}"
+        where = f"{self.subject} on {self.client.name}"
         evidence = evidence_lines(self.log, error.get("kernel", ()))
         if error["kind"] == "raised":
             self._note(error["message"])

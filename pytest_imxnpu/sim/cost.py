@@ -36,7 +36,7 @@ class Speed(NamedTuple):
 NPU_SPEEDS = {
     "vx": Speed(134e6, 5.52e6, 0.0889),
     "ethosu": Speed(204e6, 3.17e6, 0.06),
-    "neutron": Speed(1130e6, 10.9e6, 0.0656),
+    "neutron": Speed(925e6, 14.1e6, 0.0656),
 }
 CPU_SPEEDS = {"A53": Speed(3.01e6, 2.06e6), "A55": Speed(10.2e6, 1.34e6)}
 # One published figure stands behind this: MobileNet v1 on the GPU of the i.MX 95.

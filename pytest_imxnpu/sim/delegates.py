@@ -40,10 +40,10 @@ class SimulatedDelegate:
         """Print what the delegate does as it is applied."""
 
     def fail_to_open(self) -> NoReturn:
-        raise NotImplementedError
+        raise RuntimeError("Restored original execution plan after delegate application failure.")
 
     def fail_to_invoke(self, node: int) -> NoReturn:
-        raise NotImplementedError
+        raise RuntimeError(self._failed(node, "invoke"))
 
     def foreign_microcode(self, graph: Graph) -> int | None:
         """The file's microcode, if the driver was built for another."""
@@ -92,12 +92,9 @@ class Vx(SimulatedDelegate):
             elif "hybrid" in refusal and operator.type == "CONV_2D":
                 say("ERROR: hybrid data type is not supported in conv2d.")
 
-    def fail_to_open(self) -> NoReturn:
-        raise RuntimeError("Restored original execution plan after delegate application failure.")
-
     def fail_to_invoke(self, node: int) -> NoReturn:
         say("ERROR: Failed to verify graph")
-        raise RuntimeError(self._failed(node, "invoke"))
+        super().fail_to_invoke(node)
 
 
 class EthosU(SimulatedDelegate):
@@ -173,6 +170,18 @@ class Neutron(SimulatedDelegate):
 
     def waking_ms(self, idle_ms: float) -> float:
         return _RESUME_MS if idle_ms > _SUSPEND_AFTER_MS else 0
+
+
+class Gpu(SimulatedDelegate):
+    """VX's list of operators stands in for this delegate's."""
+
+    node_name = "TfLiteGpuDelegateV2"
+
+    def announce(self) -> None:
+        say("INFO: Created TensorFlow Lite delegate for GPU.")
+
+    def takes(self, graph: Graph, operator: Operator) -> bool:
+        return vx_refusal(graph, operator) is None
 
 
 def _counts(graph: Graph, delegated: int, partitions: int) -> str:

@@ -5,6 +5,7 @@ model, computed with other kernels than the CPU reference's.
 """
 
 import contextlib
+import math
 import os
 import time
 from collections.abc import Sequence
@@ -17,8 +18,7 @@ from ..graph.edges import edge_order
 from ..graph.model import read_graph
 from ..graph.partition import partition
 from ..graph.placement import left_on_cpu
-from ..lab.client import DEAD_LINK_SECONDS
-from ..lab.simulation import OPERATOR_FAULTS, SOURCE_OPERATORS
+from ..lab.faults import OPERATOR_FAULTS, SOURCE_OPERATORS
 from ..platforms.socs import NPU_OPERATORS
 from . import cost, mishaps
 from .clock import VirtualClock
@@ -26,7 +26,7 @@ from .delegates import SimulatedDelegate, Vx, say
 from .machine import Machine
 from .numbers import Array, Numbers
 from .outputs import Spoiler, box_fields
-from .planting import original_indices, with_errors
+from .planting import can_drift, original_indices, with_errors
 
 # How much longer an inference takes. With foreign microcode, a real MobileNet took 0.36 ms instead of 1.85.
 _MISMATCH_FACTOR, _THROTTLED_FACTOR, _BUSY_FACTOR = 0.2, 2, 1.3
@@ -60,6 +60,7 @@ class SimulatedInterpreter:
         self._outputs: dict[int, Array] = {}
         self._idle_since_ns = clock.now_ns
         self._allocated = False
+        self._input_growth = 1.0
         if delegate and self._faults & {"device-permission", "no-firmware"}:
             delegate.fail_to_open()
         if delegate:
@@ -85,11 +86,13 @@ class SimulatedInterpreter:
 
     def idle_faults(self) -> list[str]:
         """The faults that find nothing to act on in this model. A rehearsal must not pass for that reason unsaid."""
-        count = len(self._source.operators)
-        whole = SOURCE_OPERATORS not in self._source.metadata
-        idle = [fault for fault in self._faults if whole and int(fault.partition(":")[2] or 0) >= count]
-        boxes = any(not tensor.shape or box_fields(tensor.shape) for tensor in self._source.outputs)
-        return sorted(idle + ["zero-boxes"] * ("zero-boxes" in self._faults and not boxes))
+        source = self._source
+        if SOURCE_OPERATORS in source.metadata:  # A piece of a model is meant to lack most of it.
+            return []
+        acts = {fault: int(fault.partition(":")[2] or 0) < len(source.operators) for fault in self._faults}
+        acts["zero-boxes"] = any(not tensor.shape or box_fields(tensor.shape) for tensor in source.outputs)
+        acts["drift"] = any(can_drift(source, operator) for operator in source.operators)
+        return sorted(fault for fault in self._faults if not acts[fault])
 
     def _get_ops_details(self) -> list[dict[str, Any]]:
         return [{"op_name": "DELEGATE", "inputs": g.inputs, "outputs": g.outputs} for g in self._groups]
@@ -107,6 +110,9 @@ class SimulatedInterpreter:
             say("INFO: Created TensorFlow Lite XNNPACK delegate for CPU.")
         self._allocated = True
         self._numbers.allocate()
+        # Where shapes are dynamic, the work is taken to grow as the inputs do.
+        fed = sum(math.prod(map(int, detail["shape"])) for detail in self._numbers.host.get_input_details())
+        self._input_growth = max(1, fed) / max(1, sum(abs(math.prod(tensor.shape)) for tensor in self._source.inputs))
 
     def get_input_details(self) -> list[dict[str, Any]]:
         details = self._numbers.host.get_input_details()
@@ -171,7 +177,7 @@ class SimulatedInterpreter:
         if "disconnect" in faults:
             mishaps.disconnect()
         if "power-cut" in faults:
-            mishaps.power_cut(DEAD_LINK_SECONDS + 0.6)
+            mishaps.power_cut()
         if "verify-failure" in faults or ("verify-failure-under-load" in faults and self._machine.busy):
             delegate.fail_to_invoke(len(self._loaded.operators))
         foreign = delegate.foreign_microcode(self._loaded)
@@ -208,7 +214,9 @@ class SimulatedInterpreter:
     def _duration_ms(self, start_ms: float | None) -> float:
         machine, ms = self._machine, self._pinned_ms
         if ms is None:
-            ms = self._clock.jittered(max(self._ms, 0.001)) * (1 if start_ms is None else cost.FIRST_RUN_FACTOR)
+            ms = self._clock.jittered(max(self._ms * self._input_growth, 0.001)) * (
+                1 if start_ms is None else cost.FIRST_RUN_FACTOR
+            )
             ms *= _BUSY_FACTOR if machine.busy else 1
             if self._delegate and self._groups:
                 ms += self._delegate.waking_ms((self._clock.now_ns - self._idle_since_ns) / 1e6)

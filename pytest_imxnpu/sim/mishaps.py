@@ -29,12 +29,14 @@ def disconnect() -> NoReturn:
     hang()
 
 
-def power_cut(silent_seconds: float) -> NoReturn:
+def power_cut() -> NoReturn:
     """Freeze the supervisor, so that the link stays open and says nothing, until the host has given up."""
+    from ..lab.client import DEAD_LINK_SECONDS  # Slow to import.
+
     if hasattr(signal, "SIGSTOP"):
         supervisor = os.getppid()
         os.kill(supervisor, signal.SIGSTOP)
-        threading.Event().wait(silent_seconds)
+        threading.Event().wait(DEAD_LINK_SECONDS + 0.6)
         os.kill(supervisor, signal.SIGTERM)
         os.kill(supervisor, signal.SIGCONT)
     disconnect()

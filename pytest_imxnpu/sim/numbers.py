@@ -13,7 +13,7 @@ from ..agent.runtime import kernel_options
 
 Array = np.ndarray[Any, Any]
 
-_REMEMBERED_INPUTS = 8
+_REMEMBERED_INPUTS = 16
 
 
 class Numbers:

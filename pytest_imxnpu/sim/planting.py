@@ -9,8 +9,8 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from ..graph import editing
-from ..graph.model import Graph, Tensor
-from ..lab.simulation import SOURCE_OPERATORS
+from ..graph.model import Graph, Operator, Tensor
+from ..lab.faults import SOURCE_OPERATORS
 
 _LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 _QUANTIZED = ("int8", "uint8", "int16")
@@ -20,6 +20,10 @@ def original_indices(source: Graph) -> list[int]:
     """For each operator, the index that faults know it by: the one that it had before the model was cut."""
     listed = source.metadata.get(SOURCE_OPERATORS)
     return json.loads(listed) if listed else list(range(len(source.operators)))
+
+
+def can_drift(source: Graph, operator: Operator) -> bool:
+    return operator.type in _LAYERS and source.tensors[operator.outputs[0]].type in _QUANTIZED
 
 
 def with_errors(source: Graph, wrong: Collection[int], *, drift: bool) -> bytes:
@@ -34,7 +38,7 @@ def with_errors(source: Graph, wrong: Collection[int], *, drift: bool) -> bytes:
         for tensor in source.tensors_at(operator.outputs[:1]):
             if operator.index in wrong and (error := _large_error(tensor, seed=original)):
                 operators.append(_follow(model, raw, *error))
-            elif drift and operator.type in _LAYERS and tensor.type in _QUANTIZED:
+            elif drift and can_drift(source, operator):
                 operators.append(_follow(model, raw, "ADD", np.ones((), tensor.dtype), 0))
     main.operators = operators
     return editing.pack(model)

@@ -3,6 +3,7 @@
 import fnmatch
 from typing import Any
 
+from ..lab.faults import BUILT_IN_GPU
 from ..platforms.socs import PLATFORMS
 from .clock import VirtualClock
 from .machine import Machine
@@ -33,8 +34,11 @@ class SimulatedRuntime:
         """The host's LiteRT stands in for whichever runtime the board reports."""
 
     def load_delegate(self, library: str, options: dict[str, str]) -> Any:
-        from .delegates import DELEGATES  # Slow to import, and a probe does not need it.
+        from .delegates import DELEGATES, Gpu  # Slow to import, and a probe does not need it.
 
+        if library == BUILT_IN_GPU:  # It is no part of the NPU's stack, and has none of its faults.
+            self._machine.faults = []
+            return Gpu(self._machine, library, options)
         return DELEGATES[self._machine.platform.npu.name](self._machine, library, options)
 
     def interpreter(self, request: dict[str, Any], delegate: Any) -> Any:

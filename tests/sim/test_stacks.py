@@ -116,6 +116,12 @@ def test_placement_and_time_follow_a_real_converted_file(simulate, corpus):
     assert 1.97 / 2 < model.benchmark().mean_ms < 1.97 * 2
 
 
+def test_a_fault_in_the_inventory_leaves_the_cpu_alone(simulate):
+    _, convert = simulate("imx95", faults=["zero-output"])
+    on_npu, on_cpu = (convert(KNOWN_GOOD_MODEL, delegate=kind).run(PICTURE).outputs[0][0] for kind in ("npu", "cpu"))
+    assert (on_npu.any(), on_cpu.any()) == (False, True)
+
+
 def test_times_repeat_exactly_and_nothing_sleeps(simulate):
     began = time.monotonic()
     first, second = (simulate("imx8mp", faults="slow-start")[1](KNOWN_GOOD_MODEL).benchmark() for _ in range(2))
