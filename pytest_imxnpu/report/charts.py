@@ -14,7 +14,7 @@ class Mark(NamedTuple):
 
 
 class LatencyChart(NamedTuple):
-    """A histogram on an axis from 0 to `end_ms`. Each bar is its left edge and its height."""
+    """A histogram on an axis from 0 to `end_ms`. Each bar is its left edge and its height, below the labels."""
 
     end_ms: float
     bar_width: float
@@ -34,7 +34,7 @@ def latency(metrics: dict[str, Any]) -> LatencyChart | None:
     end = 1.1 * max([*times, *limits.values()]) or 1
     counts = Counter(int(time / end * _BINS) for time in times)
     tallest = max(counts.values())
-    bars = [(round(100 * number / _BINS, 2), round(max(8, 100 * count / tallest))) for number, count in counts.items()]
+    bars = [(round(100 * number / _BINS, 2), round(max(8, 65 * count / tallest))) for number, count in counts.items()]
     return LatencyChart(end, 100 / _BINS, bars, [Mark(round(100 * ms / end, 2), label) for label, ms in limits.items()])
 
 

@@ -74,6 +74,7 @@ def _compare(old: Side, new: Side, difference: Difference, max_slowdown: float) 
                 difference.add(change.cause, f"{entry.model} on {entry.target}: {change.text}")
             _note_stacks(difference, old, before, entry.target, new.passed.stacks.get(entry.stack, {}))
     failed_before = {(*_where(result), code) for result in old.failed for code in _codes(result)}
+    difference.compared += len(set(map(_where, old.failed)) & {(entry.test, entry.platform) for entry in new.passed})
     first_entries = {(entry.test, entry.platform): entry for entry in old.passed}
     for result in new.failed:
         difference.compared += 1

@@ -5,9 +5,9 @@ import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
-from ..findings import Finding
+from ..findings import Finding, Severity
 
 FORMAT = 1
 _INTERRUPTED = 2
@@ -39,6 +39,7 @@ class TestRecord:
 
     def add(self, findings: Sequence[Finding]) -> None:
         self.findings += [finding for finding in dict.fromkeys(findings) if finding not in self.findings]
+        self.findings.sort(key=lambda finding: get_args(Severity).index(finding.severity))
 
 
 def plain(value: Any) -> Any:
