@@ -42,21 +42,10 @@ def assert_graph_cache(model: Model, inputs: Any = None, *, first_ms: float | No
         if not errors_in(check.findings):
             result, findings = _cold_then_cached(deployment, short_samples(deployment, given))
             check.metrics.update(vars(result), budgets={} if first_ms is None else {"first_ms": first_ms})
-            cold, cached = (
-                "~" * result.estimated + significant(ms) for ms in (result.cold_first_ms, result.cached_first_ms)
-            )
-            check.summary = f"first {cold} ms cold, {cached} ms cached"
+            check.summary = f"first {_ms(result.cached_first_ms, result)}"
             check.findings += findings
             if first_ms is not None and result.cached_first_ms > first_ms:
-                check.findings.append(
-                    Finding(
-                        code="latency-budget",
-                        blame="stack",
-                        message=f"With the cached graph, first is {cached} ms, over its budget of {first_ms:g} ms.",
-                        evidence=(f"without the cache: {cold} ms",),
-                        next_step="If the two are alike, the cache is of no use to this model: start it earlier.",
-                    )
-                )
+                check.findings.append(_too_slow(result, first_ms))
     return result
 
 
@@ -69,11 +58,15 @@ def _cold_then_cached(deployment: Deployment, samples: Samples) -> tuple[GraphCa
     )
 
     def in_new_process() -> tuple[float, Witnesses]:
-        lease.unload()
         outputs = list(enumerate(caching.run(sample.arrays for sample in samples)))
-        return caching.load().first_ms or 0.0, outputs
+        if fell_back := caching.not_delegated():
+            raise RunError(*fell_back)
+        first_ms = caching.load().first_ms or 0.0
+        lease.unload()  # Only then is its file sure to be complete.
+        return first_ms, outputs
 
     path = caching.load().request.options["cache_file_path"]
+    lease.unload()
     graph_cache.forget(lease.client, path)
     try:
         cold_ms, cold = in_new_process()
@@ -88,7 +81,6 @@ def _cold_then_cached(deployment: Deployment, samples: Samples) -> tuple[GraphCa
     ]
     findings = [_blame_the_cache(finding, partitions) for finding in wrong] + [_nothing_cached(path)] * (not was_cached)
     if findings:
-        lease.unload()
         graph_cache.forget(lease.client, path)
     return GraphCache(cold_ms, cached_ms, lease.simulated), findings
 
@@ -102,6 +94,21 @@ def _blame_the_cache(finding: Finding, partitions: int) -> Finding:
         blame="stack",
         cause=f"The model is right without VX's graph cache, and goes wrong with it.{shared}",
         next_step="Leave allowed_cache_mode off for this model, and run one inference as the application starts.",
+    )
+
+
+def _ms(milliseconds: float, result: GraphCache) -> str:
+    return f"{'~' * result.estimated}{significant(milliseconds)} ms"
+
+
+def _too_slow(result: GraphCache, budget: float) -> Finding:
+    return Finding(
+        code="latency-budget",
+        blame="stack",
+        message=f"With the cached graph, first is {_ms(result.cached_first_ms, result)}, "
+        f"over its budget of {budget:g} ms.",
+        evidence=(f"without the cache: {_ms(result.cold_first_ms, result)}",),
+        next_step="If the two are alike, the cache is of no use to this model: load it as the application starts.",
     )
 
 

@@ -32,7 +32,10 @@ def with_own_file(client: AgentClient, request: LoadRequest, stack: dict[str, An
     file, keep = request.file, [key, request.file.sha256, request.source.sha256]
     client.store_model(file.content, file.sha256, name=file.name, keep=keep)  # It explains an unusable folder.
     place = client.call("find_model", "making room for a cached graph", sha256=key, size=len(file.content), keep=keep)
-    return replace(request, options={**request.options, "cache_file_path": place.header["path"]})
+    path = place.header["path"]
+    if not exists(client, path):  # A process that never got to compile may have left it empty.
+        forget(client, path)
+    return replace(request, options={**request.options, "cache_file_path": path})
 
 
 def exists(client: AgentClient, path: str) -> bool:

@@ -77,12 +77,10 @@ class Lease:
     def read_files(self, patterns: list[str]) -> dict[str, str]:
         worker = RemoteWorker(self.client, "The probe")
         try:
-            files: dict[str, str] = worker.ask("read_files", "probe", _PROBE_SECONDS, patterns=patterns).header[
-                "facts"
-            ]["files"]
-            return files
+            reply = worker.ask("read_files", "probe", _PROBE_SECONDS, patterns=patterns)
         finally:
             worker.stop()
+        return dict(reply.header["facts"]["files"])
 
     @property
     def platform(self) -> Platform:

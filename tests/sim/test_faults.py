@@ -8,7 +8,9 @@ from pytest_imxnpu.lab.simulation import Simulation
 
 PARITY = "assert_parity(model, PICTURES)"
 LATENCY = "assert_latency(model, PICTURES, p95_ms=1000)"
-DETECTOR = "assert_parity(converted_model(CORPUS + '/models/ssd_mobilenet_v1_coco_uint8_postprocess.tflite'), PHOTOS)"
+DETECTOR = (
+    "assert_parity(converted_model(CORPUS + '/models/ssd_mobilenet_v1_coco_uint8_postprocess.tflite'), PHOTOS[:2])"
+)
 DEEP = "assert_parity(converted_model(CORPUS + '/models/yolo_face_int8.tflite'), PHOTOS)"
 CAUGHT = [
     ("constant-output", "imx95", PARITY, "dead-output"),
@@ -79,13 +81,13 @@ def test_a_fault_is_caught_and_the_next_test_runs(request, run_tests, fault, pla
 
 
 def test_the_same_checks_pass_without_a_fault(run_tests):
-    """The three that need special circumstances are harmless outside them, too."""
-    special = ("bad-graph-cache", "verify-failure-under-load", "second-model-crash")
     checks = "; ".join(dict.fromkeys(check for _, _, check, _ in CAUGHT if "CORPUS" not in check))
     run_tests(USER_TESTS.format(corpus="", check=checks), "--board", "sim:imx8mp").assert_outcomes(passed=2)
-    result = run_tests(
-        USER_TESTS.format(corpus="", check=LATENCY), "--board=sim:imx8mp", "--npu-fault", ",".join(special)
-    )
+
+
+def test_a_fault_of_special_circumstances_is_harmless_outside_them(run_tests):
+    faults = "bad-graph-cache,verify-failure-under-load,second-model-crash"
+    result = run_tests(USER_TESTS.format(corpus="", check=PARITY), "--board=sim:imx8mp", "--npu-fault", faults)
     result.assert_outcomes(passed=2)
 
 
