@@ -1,6 +1,7 @@
 """Read a YAML file that people write, and point at the line of each mistake."""
 
 import codecs
+import re
 import typing
 from pathlib import Path
 from typing import Any, TypeVar
@@ -90,7 +91,10 @@ def _problem(error: Any) -> str:
     if error["type"] == "literal_error":
         choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         return f"{error['input']!r} is not allowed. {did_you_mean(str(error['input']), choices)}"
+    if error["input"] is None:
+        return "this key has no value."
     plain = {
+        "path_type": "expected a path here.",
         "missing": "this key is required.",
         "model_type": "expected keys with values here.",
         "dict_type": "expected keys with values here.",
@@ -114,6 +118,10 @@ def _keys(annotation: Any, location: list[str | int]) -> list[str]:
 
 def _compose(path: Path) -> yaml.Node | None:
     text = _read_text(path)
+    # Text copied from a web page has these, and YAML takes them for part of a key or value.
+    if pasted := re.search("^[^#\"'\n]*?(^|[ :,-])\u00a0", text, re.MULTILINE):
+        line = text.count("\n", 0, pasted.start()) + 1
+        raise ConfigError(f"{path}:{line}: it holds a no-break space. Type an ordinary one in its place.")
     try:
         return yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:

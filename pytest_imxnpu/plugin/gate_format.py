@@ -67,7 +67,17 @@ _Platforms = Annotated[tuple[_Platform, ...], pydantic.Field(min_length=1), _LIS
 _Bsps = Annotated[str, checked(lambda text: str(BspRange(text)))]
 
 
-class Pictures(Settings):
+class _Filled(Settings):
+    @pydantic.field_validator("*", mode="before")
+    @classmethod
+    def _has_a_value(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
+        """A limit left blank must not quietly be no limit."""
+        if value is None and info.field_name not in (*CHECKS, *PLATFORMS):
+            raise ValueError("this key has no value.")
+        return value
+
+
+class Pictures(_Filled):
     """A path, or a path with the keywords of `Images`."""
 
     path: _Existing
@@ -85,7 +95,7 @@ class Pictures(Settings):
 _Inputs = Annotated[tuple[Pictures, ...], pydantic.Field(min_length=1), _LISTED]
 
 
-class Keywords(Settings):
+class Keywords(_Filled):
     """`parity:` and `parity: true` mean `parity: {}`."""
 
     @pydantic.model_validator(mode="before")
@@ -166,7 +176,7 @@ def _check(keywords: type[Keywords]) -> Any:
     return _switchable(pydantic.create_model(name, __base__=keywords, **per_platform))
 
 
-class KnownIssueEntry(Settings):
+class KnownIssueEntry(_Filled):
     codes: Annotated[tuple[Annotated[str, checked(code_named)], ...], pydantic.Field(min_length=1), _LISTED]
     platform: _Platforms | None = None
     bsp: _Bsps | None = None
@@ -174,7 +184,7 @@ class KnownIssueEntry(Settings):
     checks: Annotated[tuple[Literal["parity", "accuracy", "delegation", "latency"], ...], _LISTED] = ()
 
 
-class Defaults(Settings):
+class Defaults(_Filled):
     inputs: _Inputs | None = None
     platforms: _Platforms | None = None
     bsp: _Bsps | None = None

@@ -128,6 +128,8 @@ def test_an_unquoted_version_keeps_its_last_zero(run_gate):
             one_model("latency: {imx95: {p95_ms: 3}}\n    platforms: [imx93, imx95]"),
             ":2: *latency needs*for imx93 too*",
         ),
+        (one_model("latency: {max_ms: 9, p95_ms: }"), ":4: models.shapes.latency.p95_ms: this key has no value."),
+        (one_model("latency: {p95_ms:\u00a03}"), ":4: it holds a no-break space*"),
         (one_model("latency: {p95_ms: .inf}"), ":4: models.shapes.latency.p95_ms: *"),
         (one_model("delegation: {min_fraction: 90}"), ":4: *min_fraction: should be less than or equal to 1."),
         (one_model("accuracy: {min_score: 0.5}"), ":2: *accuracy needs dataset."),
