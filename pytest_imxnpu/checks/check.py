@@ -11,6 +11,7 @@ from typing import Any
 from ..errors import CheckFailed, ConfigError, RunError
 from ..findings import Finding, errors_in, printable
 from ..report.record import CheckRecord
+from .bisect.command import with_bisect_command
 from .deployment import Deployment
 
 _LOG_LIMIT = 3000
@@ -23,6 +24,7 @@ class Check:
     findings: list[Finding] = field(default_factory=list)
     metrics: dict[str, Any] = field(default_factory=dict)
     summary: str = ""
+    inputs: object = None
 
 
 @contextmanager
@@ -64,7 +66,9 @@ def _placement_metrics(deployment: Deployment) -> dict[str, Any]:
 
 def _record(deployment: Deployment, kind: str, check: Check, log: str) -> None:
     context = deployment.context
-    check.findings = list(dict.fromkeys([*deployment.findings, *check.findings]))
+    findings = list(dict.fromkeys([*deployment.findings, *check.findings]))
+    saved = check.metrics.get("saved")
+    check.findings = with_bisect_command(findings, deployment, context.board_options, check.inputs, saved)
     entry = CheckRecord(
         kind=kind,
         model=deployment.name,

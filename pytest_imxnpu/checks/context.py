@@ -15,7 +15,7 @@ from ..report.record import TestRecord
 class Context:
     """`convert` is the `pytest_imxnpu_convert` hook. `progress` tells a waiting person what is going on.
 
-    `review` holds the record's last check against a baseline.
+    `review` holds the record's last check against a baseline. `board_options` select this board on a command line.
     """
 
     lease: Lease
@@ -23,6 +23,7 @@ class Context:
     convert: Callable[..., object] = builtin.convert
     progress: Callable[[str], None] = lambda _: None
     review: Callable[[TestRecord], list[Finding]] = lambda _: []
+    board_options: tuple[str, ...] = ()
     record: TestRecord = field(default_factory=TestRecord)
 
     @property

@@ -29,8 +29,11 @@ def _npu_context(request: pytest.FixtureRequest, _npu_variant: None) -> Iterator
     lab = request.config.stash.get(state.LAB, None)
     if lab is None:
         pytest.skip(NO_BOARD)
+    from ..checks.bisect.command import board_options
+
     item = request.node
     context = lab.context_for(item)
+    context = replace(context, board_options=board_options(context.lease, lab.inventory_path))
     if baselines := request.config.stash.get(state.BASELINES, None):
         context = replace(context, review=partial(baselines.review, item))
     item.stash[state.CONTEXT] = context
