@@ -48,7 +48,9 @@ def _isolated_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in ("CI", "IMXNPU_BOARDS", "SSH_AUTH_SOCK"):
             patch.delenv(name, raising=False)
-        patch.setenv("IMXNPU_CACHE", str(tmp_path_factory.mktemp("cache")))
+        # xdist's workers share one cache, as they do for users.
+        base = tmp_path_factory.getbasetemp()
+        patch.setenv("IMXNPU_CACHE", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"))
         yield
 
 
