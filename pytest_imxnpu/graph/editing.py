@@ -1,6 +1,10 @@
 """Change a model through the schema's object API."""
 
+from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 
 from .flatbuffer import read_model, write_model
 from .model import Graph
@@ -14,6 +18,17 @@ def unpack(graph: Graph) -> Any:
 
 def pack(model: Any) -> bytes:
     return write_model(model)
+
+
+def add_buffer(model: Any, content: bytes) -> int:
+    model.buffers.append(schema.BufferT(data=np.frombuffer(content, np.uint8)))
+    return len(model.buffers) - 1
+
+
+def set_metadata(model: Any, metadata: Mapping[str, bytes]) -> None:
+    """Replace all entries. `drop_unused_tensors` then empties the buffers of the old ones."""
+    model.metadataBuffer = None
+    model.metadata = [schema.MetadataT(name=name, buffer=add_buffer(model, data)) for name, data in metadata.items()]
 
 
 def drop_unused_tensors(model: Any) -> None:

@@ -1,0 +1,218 @@
+"""One ZIP file with all that a vendor's support needs to see the fault."""
+
+import io
+import json
+import math
+import os
+import tempfile
+import zipfile
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from ...errors import ConfigError, ImxNpuError, ModelError, RunError
+from ...graph.cutting import Cut
+from ...graph.edges import edge_order
+from ...inputs.samples import seeded_samples
+from ...judge.verdict import OVERALL_LIMIT
+from ...lab.delegate import option_texts
+from ...report.record import plain
+from ..judging import SHORT_INPUTS
+from . import reproduce
+from .describing import operator_data, operator_lines, step_line, without_advice
+from .investigation import Investigation, few_of
+from .redaction import REMOVED, Redactor, is_secret
+from .scrubbing import scrubbed
+from .search import Conclusion
+from .trials import WRONG_OUTPUT, Runs, Trial
+
+_SCRUB_ATTEMPTS = 3
+# Far from the seeds of the inputs that the search itself may have used.
+_FIRST_SEED = 1000
+_CONTENTS = """\
+model.tflite       the smallest failing part of the model, not converted
+converted.tflite   what the board loaded
+input/             one .npz file for each run, with the model's inputs in order: arr_0, arr_1, ...
+expected/          the outputs of model.tflite on a CPU, in the same form
+actual/            the outputs on the board, where it gave any
+logs/              what the converter and the delegate printed
+case.json          the operator, the search and the fingerprint of the board's software
+reproduce.py       run it on the board; it needs only numpy and the TFLite runtime
+
+    python3 reproduce.py          exits with 1 when the fault shows
+    python3 reproduce.py --cpu    the same model with no delegate, as a control
+"""
+
+
+class NoBundle(ImxNpuError):
+    """There is no bundle to write. The search's result stands."""
+
+
+def require_writable(path: Path) -> None:
+    """Before the search, which may take hours."""
+    if path.suffix.lower() != ".zip" or path.is_dir():
+        raise ConfigError(f"--bundle takes the name of a .zip file, not {str(path)!r}.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot write the bundle there: {error.strerror}.") from None
+
+
+def write_bundle(
+    path: Path, investigation: Investigation, conclusion: Conclusion, summary: Mapping[str, Any], *, scrub: bool
+) -> None:
+    trial = _failing_trial(investigation, conclusion)
+    span = conclusion.smallest
+    if scrub and span:
+        trial = _scrubbed_trial(investigation, trial, span.first, span.last)
+    files = dict(_files(investigation, trial, summary, scrub and span is not None))
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, content in files.items():
+                archive.writestr(name, content)
+        partial.replace(path)
+    except OSError as error:
+        raise NoBundle(f"{path}: cannot write the bundle: {error.strerror}.") from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _failing_trial(investigation: Investigation, conclusion: Conclusion) -> Trial:
+    """For a broken stack, that of the known-good model, which anyone may have."""
+    if conclusion.smallest:
+        trial = investigation.trial_of(conclusion.smallest)
+    elif conclusion.verdict == "stack" and investigation.known_good.result.faults:
+        return investigation.known_good
+    else:
+        raise NoBundle("No bundle was written: nothing went wrong in a run.")
+    if trial.result.fault not in WRONG_OUTPUT:
+        return replace(trial, samples=few_of(trial.samples, trial.result.telling), outputs=[])
+    if len(trial.outputs) == len(trial.samples):
+        return trial
+    task = "auto" if trial.graph is investigation.source else "raw"
+    again = investigation.bench.run(trial.graph, few_of(trial.samples, trial.result.telling), task=task, resume=False)
+    if not again.result.faults:
+        raise NoBundle("No bundle was written: the fault did not show when the failing part ran again.")
+    return again
+
+
+def _scrubbed_trial(investigation: Investigation, original: Trial, first: int, last: int) -> Trial:
+    part, fault = investigation.part(first, last), original.result.fault
+    for attempt in range(_SCRUB_ATTEMPTS):
+        investigation.context.progress(f"trying random weights ({attempt + 1} of at most {_SCRUB_ATTEMPTS})")
+        try:
+            graph = scrubbed(part, seed=attempt)
+            start = _FIRST_SEED + attempt * SHORT_INPUTS
+            trial = investigation.bench.run(graph, seeded_samples(graph, start + SHORT_INPUTS)[start:])
+        except (ModelError, RunError) as error:
+            raise NoBundle(
+                "No bundle was written: the failing part does not work with random weights.", str(error)
+            ) from None
+        investigation.require_healthy(trial)
+        if trial.result.fault == fault or {trial.result.fault, fault} <= set(WRONG_OUTPUT):
+            return trial
+    raise NoBundle(
+        f"No bundle was written: the fault ({fault}) did not survive {_SCRUB_ATTEMPTS} sets of random weights and "
+        "inputs, so it depends on their values. Without --scrub-weights, the bundle holds the real weights of "
+        f"operators {first} to {last}, and no others."
+    )
+
+
+def _files(
+    investigation: Investigation, trial: Trial, summary: Mapping[str, Any], scrub: bool
+) -> Iterator[tuple[str, bytes | str]]:
+    lease = investigation.context.lease
+    redactor = Redactor(lease, *([investigation.source.path.name] if scrub else []))
+    inputs = [sample.arrays for sample in trial.samples]
+    expected = investigation.bench.expected(trial.graph, trial.samples)
+    case = _case(investigation, trial, summary, redactor, scrub) | {"limits": _limits(trial, expected)}
+    findings = redactor.text("\n\n".join(map(str, without_advice(trial.result.faults))))
+    yield "README.txt", _readme(case, findings)
+    yield "case.json", json.dumps(case, indent=2)
+    yield "reproduce.py", Path(reproduce.__file__).read_bytes()
+    yield "model.tflite", trial.graph.content
+    if trial.prepared:
+        yield "converted.tflite", trial.prepared.converted.content
+    for folder, runs in (("input", inputs), ("expected", expected), ("actual", trial.outputs)):
+        for number, arrays in enumerate(runs):
+            np.savez(content := io.BytesIO(), *arrays)
+            yield f"{folder}/{number:02}.npz", content.getvalue()
+    yield "logs/findings.txt", findings
+    for name, log in (("converter", trial.converter_log), ("board", trial.result.log)):
+        yield f"logs/{name}.log", redactor.text(log).encode(errors="backslashreplace")
+
+
+def _case(
+    investigation: Investigation, trial: Trial, summary: Mapping[str, Any], redactor: Redactor, scrub: bool
+) -> dict[str, Any]:
+    lease, delegate, graph = investigation.context.lease, investigation.bench.delegate, trial.graph
+    operator = summary["operator"]
+    if operator:  # As it is in the bundle's model, whose names and weights may be others.
+        cut = Cut(investigation.source, summary["smallest"]["first"], summary["smallest"]["last"])
+        whole = graph is investigation.source
+        position = operator["index"] if whole else [op.index for op in cut.operators].index(operator["index"])
+        operator = {**operator_data(graph, position), "index": operator["index"], "index_in_bundle": position}
+    library = delegate.library or ""
+    order = edge_order(graph, trial.prepared.converted) if trial.prepared else None
+    options = redactor.values({k: v for k, v in option_texts(delegate.options).items() if not is_secret(k)})
+    return {
+        "format": 1,
+        "made_by": f"pytest-imxnpu {version('pytest-imxnpu')}",
+        **{name: summary[name] for name in ("verdict", "message", "smallest", "depths")},
+        "fault": trial.result.fault,
+        "operator": operator,
+        "scrubbed": scrub,
+        "steps": [{**step, "reason": None} for step in summary["steps"]],  # A reason may quote a tensor's name.
+        "board": {
+            **{name: summary["board"][name] for name in ("platform", "bsp", "simulated")},
+            "neutron_sdk": lease.entry.neutron_sdk,
+            "stack": redactor.values(plain(lease.stack)),
+            "variables_set": sorted(lease.entry.env),
+        },
+        "converter": redactor.values(trial.prepared and trial.prepared.converter),
+        "delegate": {
+            "library": library if redactor.text(library) == library else PurePosixPath(library).name,
+            "options": {name: value for name, value in options.items() if REMOVED not in value},
+        },
+        "timeout_seconds": lease.entry.timeouts.load + lease.entry.timeouts.invoke,
+        "stateful": graph.stateful,
+        "inputs": [tensor.name for tensor in graph.inputs],
+        "outputs": [tensor.name for tensor in graph.outputs],
+        "converted_order": order and {"inputs": order[0], "outputs": order[1]},
+    }
+
+
+def _limits(trial: Trial, expected: Runs) -> dict[int, dict[str, float]]:
+    """The script cannot measure a floor. It gets a line between the floor and the error that was recorded."""
+    if trial.result.fault not in WRONG_OUTPUT:
+        return {}
+    share = min(0.9, max(0.25, math.sqrt(OVERALL_LIMIT / trial.result.severity)))
+    limits = {}
+    for at in trial.result.wrong_outputs:
+        squares = [
+            reproduce.mean_square(got[at], wanted[at]) for got, wanted in zip(trial.outputs, expected, strict=True)
+        ]
+        recorded = math.sqrt(sum(squares) / len(squares))
+        limits[at] = {"recorded": recorded, "allowed": share * recorded}
+    return limits
+
+
+def _readme(case: Mapping[str, Any], findings: str) -> str:
+    board = case["board"]
+    lines = [case["message"], "", f"Platform {board['platform']}, BSP {board['bsp'] or 'unknown'}."]
+    lines += [f"Converter: {case['converter'] or 'none'}. Delegate: {case['delegate']['library']}."]
+    if board["simulated"]:
+        lines += ["SIMULATED: no NPU ran, and converted.tflite may hold nothing that one can run."]
+    if case["verdict"] == "stack":
+        lines += ["model.tflite is the small known-good model of pytest-imxnpu."]
+    if case["scrubbed"]:
+        lines += ["The weights and inputs are random. The fault was seen with these very files."]
+    lines += ["", *operator_lines(case["operator"])] if case["operator"] else []
+    lines += ["", findings, "", _CONTENTS, "The search, by the indices of the whole model:"]
+    return "\n".join([*lines, *(f"  {step_line(step)}" for step in case["steps"]), ""])

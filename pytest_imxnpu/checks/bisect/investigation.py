@@ -1,0 +1,232 @@
+"""A whole search on one board: the stack, then the model, then its parts."""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ...errors import BoardError, ModelError, RunError
+from ...findings import Finding, errors_in
+from ...graph.cutting import Cut, data_operators
+from ...graph.model import Graph, read_graph
+from ...inputs import Samples, load_samples
+from ...inputs.samples import Source
+from ...judge.comparison import FLOOR_SAMPLE
+from ...judge.verdict import OVERALL_LIMIT
+from ...known_good import KNOWN_GOOD_INPUTS, KNOWN_GOOD_MODEL
+from ...lab.delegate import Delegate
+from ...lab.graph_cache import switched_off
+from ...lab.loaded import Array, LoadRequest, ModelFile
+from ...lab.simulation import SOURCE_OPERATORS
+from ..context import Context
+from ..judging import SHORT_INPUTS, Settings, compare_tensors, judging, replay
+from .journal import Journal
+from .search import JUMP, Conclusion, Purpose, Step, search
+from .trials import WRONG_OUTPUT, Bench, Result, Runs, Trial
+
+# After one of these, the NPU may be in no state to run anything.
+_VIOLENT = ("crash", "timeout", "invoke-failed")
+# Arrays by the index of their tensor in the source.
+_Values = dict[int, Array]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """One line of the search's history. `result` is None for a part that could not be run."""
+
+    purpose: Purpose
+    step: Step
+    result: Result | None
+    resumed: bool
+    seconds: float
+
+
+class Investigation:
+    """`announce` is told of each step as it ends."""
+
+    known_good: Trial
+    whole: Trial
+
+    def __init__(self, context: Context, source: Graph, delegate: Delegate, announce: Callable[[Entry], None]) -> None:
+        delegate = _without_graph_cache(delegate)
+        self.context = context
+        self.source = source
+        self.bench = Bench(context, delegate, Journal(source, context.lease, delegate))
+        self.history: list[Entry] = []
+        self._announce = announce
+        self._operators = data_operators(source) or [0]
+        self._ends = (self._operators[0], self._operators[-1])
+        self._steps: dict[tuple[int, int], Step] = {}
+        self._failed: dict[tuple[int, int], Trial] = {}
+        self._samples = Samples([])
+
+    def run(self, inputs: Samples | None) -> Conclusion:
+        """Call `finish` once its results are safe."""
+        samples = self._with_companions(inputs)
+        # The known-good model goes first, since the user's may leave the NPU hung.
+        self.context.progress("running the known-good model")
+        self.known_good = self._run_known_good()
+        began = time.monotonic()
+        self.whole = self.bench.run(self.source, samples, task="auto")
+        whole = self._record(self._ends, "whole", self.whole, began)
+        stack, unclear = self.known_good.result, errors_in(self.whole.result.findings)
+        if not whole.fails:
+            idle_stack = stack.faults or not (stack.delegated or self.whole.result.delegated)
+            return Conclusion(verdict="fine" if not unclear else "stack" if idle_stack else "inconclusive")
+        # Drift shows in any model, and is best explained on the user's own.
+        if stack.faults and stack.severity >= JUMP * OVERALL_LIMIT:
+            return Conclusion(verdict="stack")
+        self._samples = few_of(samples, self.whole.result.telling)
+        return search(self._operators, self)
+
+    def finish(self) -> None:
+        self.bench.journal.discard()
+
+    def trial_of(self, step: Step) -> Trial:
+        """For a step that failed."""
+        return self._failed[step.first, step.last]
+
+    def part(self, first: int, last: int) -> Graph:
+        """It says which operators of the source it holds."""
+        cut = Cut(self.source, first, last)
+        known = json.loads(self.source.metadata.get(SOURCE_OPERATORS, b"null")) or range(len(self.source.operators))
+        return _labelled(cut, [known[operator.index] for operator in cut.operators])
+
+    def require_healthy(self, trial: Trial) -> None:
+        """Once the NPU hangs for good, every part would seem to fail."""
+        if trial.resumed or trial.result.fault not in _VIOLENT or self.known_good.result.faults:
+            return
+        if faults := self._run_known_good().result.faults:
+            self.bench.keep(trial)
+            finding = Finding(
+                code="stack-broken",
+                blame="stack",
+                message=f"Since {trial.graph.path.name} failed ({trial.result.fault}), "
+                f"the known-good model no longer works on {self.context.lease.name}.",
+                evidence=tuple(f"[{fault.code}] {fault.message}" for fault in faults),
+                cause="The driver or its firmware did not recover.",
+                next_step="Restart the board and repeat the command: the search resumes after this step.",
+            )
+            raise BoardError(finding)
+
+    def _with_companions(self, inputs: Samples | None) -> Samples:
+        """The very inputs that `assert_parity` would take."""
+        if inputs is not None and len(inputs) > 1:
+            return inputs
+        given = load_samples(inputs, self.source, at_least=1)
+        with judging(self.source, given, Settings(), self.context.lease) as judge:
+            return judge.seeded(FLOOR_SAMPLE) if inputs is None else inputs + judge.seeded(SHORT_INPUTS - 1)
+
+    def _run_known_good(self) -> Trial:
+        graph = read_graph(KNOWN_GOOD_MODEL)
+        count = len(graph.operators)
+        # None of its operators is one of the source's.
+        labelled = replace(_labelled(Cut(graph, 0, count - 1), [-1] * count), path=KNOWN_GOOD_MODEL)
+        return self.bench.run(labelled, load_samples(KNOWN_GOOD_INPUTS, graph)[::2], task="auto", resume=False)
+
+    def probe(self, first: int, last: int, purpose: Purpose) -> Step:
+        span, began, resume = (first, last), time.monotonic(), purpose != "repeat"
+        if span in self._steps and resume:
+            return self._steps[span]
+        try:
+            if span == self._ends:
+                trial = self.bench.run(self.source, self.whole.samples, task="auto", resume=resume)
+            else:
+                trial = self.bench.run(self.part(first, last), self._activations(first, last), resume=resume)
+        except (ModelError, RunError) as error:
+            reason = f"no CPU runs it: {' '.join(str(error).split())[:200]}"
+            step = Step(first=first, last=last, untestable=reason)
+            return self._note(Entry(purpose=purpose, step=step, result=None, resumed=False, seconds=0))
+        return self._record(span, purpose, trial, began)
+
+    def inherits(self, last: int) -> bool:
+        failed = self._failed[self._ends[0], last]
+        if failed.result.fault not in WRONG_OUTPUT:
+            return False
+        alone, whole = Cut(self.source, last, last), last == self._ends[1]
+        exposed = [t.index for t in self.source.outputs] if whole else Cut(self.source, self._ends[0], last).outputs
+        try:
+            fed = self._values_before(last, self.bench.outputs)
+            runs = self.bench.outputs(failed.graph, self._samples if whole else failed.samples)
+        except RunError:
+            return False
+        got = [dict(zip(exposed, outputs, strict=True)) for outputs in runs]
+        # A tensor that only passes by the operator has no reason to change.
+        passing = {exposed[position] for position in failed.result.wrong_outputs} - set(alone.outputs)
+        pairs = zip(fed, got, strict=True)
+        if any(not np.array_equal(before[index], after[index]) for before, after in pairs for index in passing):
+            return False
+        outputs = replay([values[index] for index in alone.outputs] for values in got)
+        parity = compare_tensors(self.part(last, last), self._inputs_of(alone, fed, "the board's activations"), outputs)
+        return not Result(findings=parity.findings).faults
+
+    def _activations(self, first: int, last: int) -> Samples:
+        """The part's inputs, as the CPU computes them."""
+        how = "the CPU's activations" if first > self._ends[0] else self._samples.preprocessing
+        return self._inputs_of(Cut(self.source, first, last), self._values_before(first, self.bench.expected), how)
+
+    def _inputs_of(self, cut: Cut, values: Sequence[_Values], how: str) -> Samples:
+        named = zip(self._samples.names, values, strict=True)
+        return Samples(_held(name, how, tuple(known[index] for index in cut.inputs)) for name, known in named)
+
+    def _values_before(self, operator: int, compute: Callable[[Graph, Samples], Runs]) -> list[_Values]:
+        """For each sample, the tensors that are live when `operator` starts."""
+        indices = [tensor.index for tensor in self.source.inputs]
+        values = [dict(zip(indices, sample.arrays, strict=True)) for sample in self._samples]
+        if earlier := [index for index in self._operators if index < operator]:
+            cut = Cut(self.source, earlier[0], earlier[-1])
+            runs = compute(self.part(cut.first, cut.last), self._inputs_of(cut, values, ""))
+            for known, outputs in zip(values, runs, strict=True):
+                known.update(zip(cut.outputs, outputs, strict=True))
+        return values
+
+    def _record(self, span: tuple[int, int], purpose: Purpose, trial: Trial, began: float) -> Step:
+        result, whole = trial.result, self.whole.result
+        step = Step(first=span[0], last=span[1], fails=bool(result.faults), severity=result.severity)
+        if step.fails and _stage(result) < _stage(whole):
+            reason = f"it failed ({result.fault}) where the whole model did not"
+            step = Step(first=span[0], last=span[1], untestable=reason)
+        if step.fails:
+            self._failed.setdefault(span, trial)
+        seconds = time.monotonic() - began
+        self._note(Entry(purpose=purpose, step=step, result=result, resumed=trial.resumed, seconds=seconds))
+        self.require_healthy(trial)
+        if purpose != "repeat":
+            self.bench.keep(trial)
+        return step
+
+    def _note(self, entry: Entry) -> Step:
+        self._steps.setdefault((entry.step.first, entry.step.last), entry.step)
+        self.history.append(entry)
+        self._announce(entry)
+        return entry.step
+
+
+def _stage(result: Result) -> int:
+    """How far a trial got. A part that gets less far than the whole model suffers from the cut itself."""
+    return 0 if result.fault == "conversion-failed" else 2 if result.fault in (None, *WRONG_OUTPUT) else 1
+
+
+def few_of(samples: Samples, telling: Sequence[int]) -> Samples:
+    """Those that showed the fault best, and a spread of the others."""
+    spread = range(0, len(samples), max(1, len(samples) // SHORT_INPUTS))
+    chosen = samples.pick(sorted(list(dict.fromkeys([*telling, *spread]))[:SHORT_INPUTS]))
+    return Samples(_held(sample.name, chosen.preprocessing, sample.arrays) for sample in chosen)
+
+
+def _held(name: str, how: str, arrays: tuple[Array, ...]) -> Source:
+    return Source(name, how, lambda: (arrays, None))
+
+
+def _labelled(cut: Cut, indices: list[Any]) -> Graph:
+    return cut.graph({SOURCE_OPERATORS: json.dumps(indices).encode()})
+
+
+def _without_graph_cache(delegate: Delegate) -> Delegate:
+    nothing = ModelFile("", b"")
+    options: dict[str, Any] = dict(delegate.options)
+    request = LoadRequest(file=nothing, source=nothing, runtime="", options=options)
+    return replace(delegate, options=switched_off(request).options)

@@ -1,0 +1,92 @@
+"""Take what identifies the user's lab out of text that leaves it."""
+
+import contextlib
+import getpass
+import os
+import re
+import socket
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ...errors import ImxNpuError
+from ...lab.board import Board
+from ...lab.lease import Lease
+from ...platforms.socs import find_platform
+from ...user_cache import cache_folder
+
+REMOVED = "<removed>"
+_SECRET_NAME = r"[\w.-]*(?:pass(?:word|wd|phrase)|secret|token|credential|licen[sc]e|api[_-]?key|auth)[\w.-]*"
+_OCTET = r"(?:25[0-5]|2[0-4]\d|1?\d?\d)"
+_PATTERNS = re.compile(
+    "|".join(
+        [
+            r"\b[a-z][a-z0-9+.-]{1,20}://\S+",
+            r"(?<![\w.+-])[\w.+-]+@[a-z][\w.-]*",
+            rf"(?<![\w.])(?:{_OCTET}\.){{3}}{_OCTET}(?!\w|\.\d)",
+            r"(?<![\w:])(?:[0-9a-f]{1,4}:){5,7}[0-9a-f]{1,4}\b",
+            r"(?<![\w:])[0-9a-f]{4}(?::[0-9a-f]{1,4})*::[0-9a-f][0-9a-f:]*\b",
+            r"(?:/home|/Users|[a-z]:\\Users)[/\\][^\s'\"]+",
+            rf"(?<![\w.-]){_SECRET_NAME} ?(?:[=:]|set to) ?(?:Bearer )?\S+",
+        ]
+    ),
+    re.IGNORECASE,
+)
+# A shorter value is a switch or a number, and removing it would wreck the logs.
+_SHORTEST_VALUE = 5
+
+
+class Redactor:
+    """Knows this lab's own names and secrets, and the look of any address."""
+
+    def __init__(self, lease: Lease, *also: str) -> None:
+        words = {word for word in (*_names(lease), *_secrets(lease), *also) if word and not find_platform(word)}
+        choices = "|".join(map(re.escape, sorted(words - {"root", "localhost"}, key=len, reverse=True)))
+        self._known = re.compile(rf"(?<![a-z0-9])(?:{choices})(?![a-z0-9])(?:\.[a-z][\w.-]*)?", re.IGNORECASE)
+        folders = (cache_folder("").resolve(), cache_folder(""), Path.cwd(), os.path.expanduser("~"))
+        places = {*map(str, folders), tempfile.gettempdir(), lease.entry.workdir or ""}
+        roots = "|".join(re.escape(place) for place in sorted(places, key=len, reverse=True) if len(place) > 3)
+        self._folders = re.compile(rf"(?<![\w/])(?:{roots})(?!\w)[^\s'\"]*")
+
+    def text(self, text: str) -> str:
+        for pattern in (self._folders, _PATTERNS, self._known):
+            text = pattern.sub(REMOVED, text)
+        return text
+
+    def values(self, data: Any) -> Any:
+        """Plain data with its keys as they are."""
+        if isinstance(data, dict):
+            return {key: REMOVED if is_secret(key) else self.values(value) for key, value in data.items()}
+        if isinstance(data, list):
+            return [self.values(item) for item in data]
+        return self.text(data) if isinstance(data, str) else data
+
+
+def is_secret(name: str) -> bool:
+    return bool(re.fullmatch(_SECRET_NAME, name, re.IGNORECASE))
+
+
+def _names(lease: Lease) -> Iterator[str]:
+    hosts = [socket.gethostname()]
+    with contextlib.suppress(KeyError, OSError):
+        yield getpass.getuser()
+    if not lease.name.startswith("sim:"):
+        yield lease.name
+    if ssh := lease.entry.ssh:
+        hosts += [ssh.host, *re.split(r"[,@]|:\d+", ssh.jump or "")]
+        yield from (ssh.user or "", str(ssh.key or ""))
+    if not lease.entry.sim:
+        with contextlib.suppress(ImxNpuError):
+            hosts += Board(lease).run(["uname", "-n"], check=False, timeout=20).stdout.split()
+    for host in hosts:
+        yield from (host, host.partition(".")[0]) if not host[:1].isdigit() else (host,)
+
+
+def _secrets(lease: Lease) -> Iterator[str]:
+    entry = lease.entry
+    if entry.ssh and entry.ssh.password_env:
+        yield os.environ.get(entry.ssh.password_env, "")
+    yield from (value for name, value in entry.env.items() if len(value) >= _SHORTEST_VALUE or is_secret(name))
+    for variables in (os.environ, entry.delegate_options):
+        yield from (value for name, value in variables.items() if is_secret(name) and len(value) >= _SHORTEST_VALUE)

@@ -1,0 +1,145 @@
+"""Reproduce the fault that this bundle describes. It needs Python 3.9, numpy and the board's TFLite runtime.
+
+Exit status: 1 when the fault shows, 0 when it does not, and 2 when the model could not be tried.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+RUNTIMES = ("tflite_runtime.interpreter", "ai_edge_litert.interpreter", "tensorflow.lite.python.interpreter")
+ABSENT, SHOWS, CANNOT_TRY = 0, 1, 2
+
+
+def main() -> int:
+    case = json.loads((HERE / "case.json").read_text(encoding="utf-8"))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--delegate", metavar="LIBRARY", help=f"default: {case['delegate']['library']}")
+    parser.add_argument("--model", type=Path, metavar="FILE", help="another conversion of model.tflite")
+    parser.add_argument("--cpu", action="store_true", help="run model.tflite with no delegate, as a control")
+    parser.add_argument("--timeout", type=float, default=case["timeout_seconds"], metavar="SECONDS")
+    parser.add_argument("--child", type=Path, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if not (arguments.cpu or arguments.delegate or arguments.model) and (
+        case["board"]["simulated"] or not (HERE / "converted.tflite").exists()
+    ):
+        arguments.cpu = True
+        if not arguments.child:
+            why = "was SIMULATED" if case["board"]["simulated"] else "is the converter's"
+            print(f"The recorded fault {why}, so this runs model.tflite on the CPU.", flush=True)
+    if arguments.child:
+        return run(case, arguments)
+    # The model runs in a child, so that a crash or a hang can be reported.
+    with tempfile.TemporaryDirectory() as folder:
+        progress = Path(folder, "progress")
+        command = [sys.executable, str(Path(__file__).resolve()), *sys.argv[1:], "--child", str(progress)]
+        child = subprocess.Popen(command, env={**os.environ, "USE_GPU_INFERENCE": "0"})
+        try:
+            status = child.wait(arguments.timeout)
+        except subprocess.TimeoutExpired:
+            child.kill()
+            status = None
+        stage = progress.read_text() if progress.exists() else ""
+    if not stage:
+        print("COULD NOT TRY: numpy, the runtime, the delegate or a file is missing.")
+        return CANNOT_TRY
+    if status == 0 and stage == "right":
+        print("NOT REPRODUCED: the model ran" + (", and its output is right." if case["limits"] else " to its end."))
+        return ABSENT
+    if status is None:
+        print(f"REPRODUCED: no answer after {arguments.timeout:g} s.")
+    elif stage == "wrong":
+        print("REPRODUCED: the output is wrong.")
+    else:
+        print(f"REPRODUCED: it ended with {f'signal {-status}' if status < 0 else f'status {status}'}.")
+    return SHOWS
+
+
+def run(case: dict[str, Any], arguments: argparse.Namespace) -> int:
+    import numpy as np
+
+    api = runtime()
+    converted = not arguments.cpu
+    model = arguments.model or HERE / ("converted.tflite" if converted else "model.tflite")
+    library = arguments.delegate or case["delegate"]["library"]
+    content = model.read_bytes()
+    delegates = [api.load_delegate(library, case["delegate"]["options"])] if converted else []
+    arguments.child.write_text("running")
+    interpreter = api.Interpreter(model_content=content, experimental_delegates=delegates)
+    interpreter.allocate_tensors()
+    order = case["converted_order"] if converted and not arguments.model else None
+    inputs = in_order(interpreter.get_input_details(), case["inputs"], order and order["inputs"])
+    outputs = in_order(interpreter.get_output_details(), case["outputs"], order and order["outputs"])
+    squares = []
+    for file in sorted((HERE / "input").glob("*.npz")):
+        arrays = load(file)
+        if any(tuple(detail["shape"]) != array.shape for detail, array in zip(inputs, arrays)):  # noqa: B905
+            for position, array in enumerate(arrays):
+                interpreter.resize_tensor_input(inputs[position]["index"], array.shape)
+                inputs[position]["shape"] = array.shape
+            interpreter.allocate_tensors()
+        for position, array in enumerate(arrays):
+            interpreter.set_tensor(inputs[position]["index"], array)
+        if case["stateful"]:
+            interpreter.reset_all_variables()
+        interpreter.invoke()
+        expected = load(HERE / "expected" / file.name)
+        squares.append(
+            [mean_square(interpreter.get_tensor(out["index"]), expected[at]) for at, out in enumerate(outputs)]
+        )
+    wrong = False
+    for position, error in enumerate(np.sqrt(np.mean(squares, axis=0))):
+        line = f"output {position} ({case['outputs'][position]}): RMS difference from the CPU {error:.4g}"
+        if limit := case["limits"].get(str(position)):
+            wrong |= bool(error > limit["allowed"])
+            line += f"; recorded {limit['recorded']:.4g}, allowed {limit['allowed']:.4g}"
+        print(line, flush=True)
+    arguments.child.write_text("wrong" if wrong else "right")
+    return 0
+
+
+def runtime() -> Any:
+    for name in RUNTIMES:
+        try:
+            return importlib.import_module(name)
+        except ImportError:
+            continue
+    sys.exit("This Python has none of tflite_runtime, ai_edge_litert and tensorflow.")
+
+
+def in_order(details: list[Any], names: list[str], positions: list[int] | None) -> list[Any]:
+    """As in model.tflite. Converters reorder inputs and outputs."""
+    if positions:
+        return [details[position] for position in positions]
+    by_name = {detail["name"]: detail for detail in details}
+    return [by_name[name] for name in names] if sorted(by_name) == sorted(names) else details
+
+
+def load(file: Path) -> list[Any]:
+    import numpy as np
+
+    with np.load(file) as arrays:
+        return [arrays[f"arr_{position}"] for position in range(len(arrays.files))]
+
+
+def mean_square(actual: Any, expected: Any) -> float:
+    """Of the raw values. Another shape, or a NaN on one side only, is as far off as can be."""
+    import numpy as np
+
+    if actual.shape != expected.shape or (np.isfinite(actual) != np.isfinite(expected)).any():
+        return 1e60
+    finite = np.isfinite(expected)
+    return float(np.square(actual[finite].astype(float) - expected[finite]).mean()) if finite.any() else 0.0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,95 @@
+"""`imxnpu bisect`: find the operator at which the NPU goes wrong."""
+
+import argparse
+import itertools
+import json
+import sys
+from pathlib import Path
+
+from ..checks.bisect.bundle import NoBundle, require_writable, write_bundle
+from ..checks.bisect.describing import report, step_data, step_line, summary
+from ..checks.bisect.investigation import Entry, Investigation
+from ..checks.context import Context
+from ..convert.fitness import require_unconverted
+from ..errors import ConfigError
+from ..findings import printable
+from ..graph.model import read_graph
+from ..inputs import load_samples
+from ..report.record import plain
+from . import boards
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="the unconverted .tflite file")
+    parser.add_argument("--board", required=True, help="one board, named as for pytest")
+    parser.add_argument("--inputs", metavar="DIR", help="a folder, pattern or file; default: seeded ones")
+    parser.add_argument("--signature", metavar="NAME", help="for a model that has several")
+    parser.add_argument(
+        "--delegate-option",
+        type=_option,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="for the delegate, beside the inventory's; repeatable",
+    )
+    parser.add_argument("--bundle", type=Path, metavar="FILE.zip", help="write what a vendor's support needs")
+    parser.add_argument("--scrub-weights", action="store_true", help="give the bundle random weights and inputs")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    boards.add_board_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    # Refuse all that is wrong with the arguments before waiting for a board.
+    if arguments.scrub_weights and not arguments.bundle:
+        raise ConfigError("--scrub-weights needs --bundle FILE.zip.")
+    source = read_graph(arguments.model, arguments.signature)
+    require_unconverted(source, None)
+    inputs = None if arguments.inputs is None else load_samples(arguments.inputs, source, _expanded)
+    if arguments.bundle:
+        require_writable(arguments.bundle)
+    numbers = itertools.count(1)
+
+    def announce(entry: Entry) -> None:
+        _say(f"step {next(numbers)}: {step_line(step_data(entry))}")
+
+    with boards.holding(arguments.board, arguments) as lease:
+        delegate = lease.delegate("npu", dict(arguments.delegate_option))
+        investigation = Investigation(Context(lease=lease, progress=boards.progress), source, delegate, announce)
+        count = len(source.operators)
+        _say(f"searching {count} operators on {lease.name}, in about {count.bit_length() + 2} steps")
+        try:
+            conclusion = investigation.run(inputs)
+        except KeyboardInterrupt:
+            _say("interrupted. Repeat the command, and the search resumes.")
+            raise
+        data = {**summary(investigation, conclusion), "bundle": None}
+        if not arguments.json:
+            print(report(data), flush=True)
+        try:
+            if arguments.bundle:
+                write_bundle(arguments.bundle, investigation, conclusion, data, scrub=arguments.scrub_weights)
+                data["bundle"] = arguments.bundle
+                _say(f"wrote {arguments.bundle}")
+        except NoBundle as refusal:
+            _say(str(refusal))
+        finally:
+            if arguments.json:
+                print(json.dumps(plain(data), indent=2))
+        investigation.finish()
+    return int(conclusion.verdict != "fine")
+
+
+def _option(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name.strip() and equals):
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    return name.strip(), value
+
+
+def _expanded(path: str) -> Path:
+    return Path(path).expanduser()
+
+
+def _say(text: str) -> None:
+    """Also into a log: a search can take hours."""
+    print(f"imxnpu: {printable(text)}", file=sys.stderr, flush=True)
