@@ -18,9 +18,9 @@ from ...judge.comparison import FLOOR_SAMPLE
 from ...judge.verdict import OVERALL_LIMIT
 from ...known_good import KNOWN_GOOD_INPUTS, KNOWN_GOOD_MODEL
 from ...lab.delegate import Delegate
+from ...lab.faults import SOURCE_OPERATORS
 from ...lab.graph_cache import switched_off
 from ...lab.loaded import Array, LoadRequest, ModelFile
-from ...lab.simulation import SOURCE_OPERATORS
 from ..context import Context
 from ..judging import SHORT_INPUTS, Settings, compare_tensors, judging, replay
 from .journal import Journal
