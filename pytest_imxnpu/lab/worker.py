@@ -111,6 +111,8 @@ class RemoteWorker:
         if error["kind"] == "raised":
             self._note(error["message"])
             code, blame, next_step = _RAISED.get(do, _MODEL_FAILED)
+            for cause in errors_in(self.findings)[:1]:  # Then the model is not to blame for the exception.
+                code, blame, next_step = cause.code, cause.blame, ""
             finding = Finding(
                 code=code,
                 blame=blame,

@@ -11,6 +11,7 @@ from .machine import Machine
 
 # Neutron's driver suspends the NPU after a second. What waking costs is unpublished, so that is a guess.
 _SUSPEND_AFTER_MS, _RESUME_MS = 1000, 10
+NO_DEVICE = ("device-permission", "no-firmware")
 
 
 def say(*lines: str) -> None:
@@ -29,6 +30,9 @@ class SimulatedDelegate:
             if default == "false" and self.options[name] not in ("true", "false", "1", "0"):
                 raise ValueError(f"Failed to load delegate from {library}\n")
         self.announce()
+        # What VX does without its device is unpublished. The others fail only once they have a graph.
+        if isinstance(self, Vx) and {*machine.faults} & {*NO_DEVICE}:
+            raise ValueError(f"Failed to load delegate from {library}\n")
 
     def announce(self) -> None:
         """Print what the delegate does as it is created."""

@@ -22,7 +22,7 @@ from ..lab.faults import OPERATOR_FAULTS, SOURCE_OPERATORS
 from ..platforms.socs import NPU_OPERATORS
 from . import cost, mishaps
 from .clock import VirtualClock
-from .delegates import SimulatedDelegate, Vx, say
+from .delegates import NO_DEVICE, SimulatedDelegate, Vx, say
 from .machine import Machine
 from .numbers import Array, Numbers
 from .outputs import Spoiler, box_fields
@@ -61,7 +61,7 @@ class SimulatedInterpreter:
         self._idle_since_ns = clock.now_ns
         self._allocated = False
         self._input_growth = 1.0
-        if delegate and self._faults & {"device-permission", "no-firmware"}:
+        if delegate and self._faults.intersection(NO_DEVICE):
             delegate.fail_to_open()
         if delegate:
             delegate.report(self._loaded, len(self._loaded.operators) - len(self._on_cpu), len(self._groups))

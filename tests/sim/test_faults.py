@@ -43,7 +43,7 @@ CAUGHT = [
     ("hang", "imx95", PARITY, "timeout"),
     ("hang-operator:0", "imx8mp", PARITY, "timeout"),
     ("device-permission", "imx93", PARITY, "delegate-unavailable"),
-    ("no-firmware", "imx95", PARITY, "delegate-unavailable"),
+    ("no-firmware", "imx8mp", PARITY, "delegate-unavailable"),
     ("no-delegate", "imx95", PARITY, "delegate-unavailable"),
     ("board-busy", "imx95", PARITY, "board-busy"),
     ("disconnect", "imx95", PARITY, "board-lost"),
@@ -77,6 +77,8 @@ def test_a_fault_is_caught_and_the_next_test_runs(request, run_tests, fault, pla
     faulty, following = result.record
     assert faulty["outcome"] in ("failed", "error")
     assert result.codes[0] == code
+    if code == "delegate-unavailable":
+        assert {f["blame"] for f in faulty["findings"] if f["severity"] == "error"} <= {"stack", "lab"}
     assert following["outcome"] == ("error" if fault == "board-busy" else "passed")
 
 
