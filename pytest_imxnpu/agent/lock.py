@@ -14,7 +14,7 @@ from .wire import Header
 class BoardLock:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._held = False
+        self._descriptor: int | None = None
         self._ticket: Path | None = None
 
     def take(self, holder: str) -> Header:
@@ -25,15 +25,22 @@ class BoardLock:
         with contextlib.suppress(FileExistsError):
             self._folder.mkdir(parents=True)
             self._folder.chmod(0o777)
+        # Someone may have emptied /tmp. A lock on a deleted folder keeps nobody out.
+        if self._descriptor is not None and not os.path.samestat(os.fstat(self._descriptor), self._folder.stat()):
+            os.close(self._descriptor)
+            self._descriptor = None
+        if self._ticket and not self._ticket.exists():
+            self._ticket = None
         queue = self._queue()
         ahead = [ticket for ticket in queue if self._ticket is None or ticket < self._ticket]
         # Locking the folder itself works for every user, and on a full or read-only file system.
-        if not self._held and not ahead and _lock(self._folder) is not None:
-            self._held = True
-            self._sign(holder)
-        if not self._held and self._ticket is None:
+        if self._descriptor is None and not ahead:
+            self._descriptor = _lock(self._folder)
+            if self._descriptor is not None:
+                self._sign(holder)
+        if self._descriptor is None and self._ticket is None:
             self._join_queue()
-        return {"held_by": None if self._held else self._holder(), "waiting": len(queue)}
+        return {"held_by": self._holder() if self._descriptor is None else None, "waiting": len(queue)}
 
     def _queue(self) -> list[Path]:
         """The tickets of the others who wait. One that nobody holds locked was left by a dead process."""

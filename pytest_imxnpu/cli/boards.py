@@ -32,11 +32,15 @@ def add_board_options(parser: argparse.ArgumentParser) -> None:
 
 
 def inventory_of(arguments: argparse.Namespace) -> Inventory | None:
+    return load_inventory(inventory_path(arguments))
+
+
+def inventory_path(arguments: argparse.Namespace) -> Path | None:
     """The search for `boards.yaml` ends at the project's root, as pytest's does."""
     here = Path.cwd()
     marks = ("pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini", ".git")
     roots = (folder for folder in (here, *here.parents) if any((folder / mark).exists() for mark in marks))
-    return load_inventory(find_inventory(arguments.npu_boards, here, next(roots, here)))
+    return find_inventory(arguments.npu_boards, here, next(roots, here))
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import collections
 import hashlib
 import io
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,6 +38,12 @@ def evidence_lines(log: str, kernel: Sequence[str] = ()) -> tuple[str, ...]:
     return (*(f"log: {line[:300]}" for line in tail), *(f"kernel: {line}" for line in kernel))
 
 
+def model_running_at(loss: Finding) -> str | None:
+    """The name of the model that was being loaded or invoked when a board was lost."""
+    running = re.search(r" was lost while running (.+) \(phase: (?!start-up|probe)", loss.message)
+    return running[1] if running else None
+
+
 class Refused(Exception):
     """The board's operating system refused a request; the text is its reason."""
 
@@ -49,6 +56,7 @@ class AgentClient:
         self.name = name
         self.entry = entry
         self.closed = False
+        self.abandoned: Finding | None = None
         self._waiting: collections.deque[Ticket] = collections.deque()
         self._link, self._wire = launch(name, entry)
         places: dict[str, Any] = {"workdir": entry.workdir, "lock_dir": entry.lock_dir, "private": private}
@@ -130,6 +138,11 @@ class AgentClient:
             self.closed = True
             self._link.close(patience)
 
+    def abandon(self, reason: Finding) -> None:
+        """Hang up on a board that is no longer ours. Each request fails with `reason`. Any thread may call this."""
+        self.abandoned = reason
+        self.close(patience=0)
+
     def _next_reply(self, ticket: Ticket) -> Frame:
         deadline = time.monotonic() + ticket.timeout
         silent_looks = 0
@@ -152,7 +165,8 @@ class AgentClient:
 
     def _lose(self, ticket: Ticket, reason: str, *evidence: str) -> BoardError:
         return BoardError(
-            Finding(
+            self.abandoned
+            or Finding(
                 code="board-lost",
                 blame="lab",
                 message=f"{self.name} was lost while {ticket.doing}: {reason}.",

@@ -11,7 +11,9 @@ from ..errors import ConfigError, did_you_mean
 from ..platforms.releases import bsp_named
 from ..platforms.socs import find_platform, platform_named
 from . import yaml_file
-from .converter_settings import Converters
+from .converter_settings import Converters, SdkVersion
+from .labgrid_settings import LabgridSettings
+from .recovery_settings import LABGRID, Recover
 from .simulation import Simulation
 from .ssh_settings import SshSettings
 from .yaml_file import Settings, checked
@@ -24,6 +26,7 @@ _WAYS = ("ssh", "local", "sim", "labgrid")
 class Timeouts(Settings):
     connect: _Seconds = 20
     queue: _Seconds = 1800
+    boot: _Seconds = 180
     # VX has taken two minutes for a first inference, and online conversion as long at load.
     load: _Seconds = 300
     invoke: _Seconds = 300
@@ -40,11 +43,11 @@ class BoardEntry(Settings):
     ssh: SshSettings | None = None
     local: bool = False
     sim: Simulation | None = None
-    labgrid: dict[str, Any] | str | None = None
+    labgrid: LabgridSettings | None = None
     simulate: Simulation | None = None
     prefix: tuple[str, ...] = ()
     bsp: Annotated[str, checked(bsp_named)] | None = None
-    neutron_sdk: str | None = None
+    neutron_sdk: SdkVersion | None = None
     python: str | None = None
     delegate: str | None = None
     delegate_options: dict[str, str] = pydantic.Field(default_factory=dict)
@@ -53,6 +56,7 @@ class BoardEntry(Settings):
     lock_dir: str | None = None
     cache_mb: Annotated[float, pydantic.Field(ge=0, le=1e6)] = 128
     timeouts: Timeouts = Timeouts()
+    recover: Recover | None = None
 
     @pydantic.field_validator("sim", "simulate", mode="before")
     @classmethod
@@ -68,6 +72,12 @@ class BoardEntry(Settings):
             raise ValueError("simulate is for ssh and local boards; a sim board needs none.")
         if self.simulation and not self.platform:
             raise ValueError("a simulated board needs a platform.")
+        if self.recover and (self.recover.reboot or self.recover.power) and not (self.ssh or self.labgrid):
+            raise ValueError(
+                "recover is for ssh and labgrid boards; here it would restart the machine that pytest is on."
+            )
+        if self.recover and self.recover.power == LABGRID and not self.labgrid:
+            raise ValueError("only a labgrid board can have its power switched by labgrid.")
         return self
 
     @property

@@ -1,120 +1,133 @@
 """Hands out boards to this process, one at a time, so that two jobs can never wait for each other."""
 
+import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 
-from ..errors import BoardError, ImxNpuError
+from ..errors import BoardError, CannotJudge
 from ..findings import Finding
-from ..platforms import paths
+from .candidate import Candidate
 from .converter_settings import Converters
 from .inventory import BoardEntry
+from .labgrid_places import Coordinator
 from .lease import Lease
+from .recovery import POWER, SYMPTOMS, Recovery
+from .search import Search, not_tried_again
+from .tenure import Tenure
 
-_POLL_SECONDS = 0.25
-# A board that was lost may be rebooting, so it gets this many connect timeouts to come back.
-_REBOOT_PATIENCE = 3
+_WATCH_SECONDS = 0.5
 
 
 class Leases:
-    def __init__(self, converters: Converters, progress: Callable[[str], None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        converters: Converters,
+        progress: Callable[[str], None] = lambda _: None,
+        *,
+        recovery: Recovery | None = None,
+        worker: int = 0,
+    ) -> None:
+        """Each `worker` of a run tries another board of a pool first."""
         self._converters = converters
         self._progress = progress
-        self._held: Lease | None = None
-        self._lost: set[str] = set()
-        self._boot_ids: dict[str, str | None] = {}
-        self._given_up: dict[str, tuple[Finding, ...]] = {}
+        self._recovery = recovery
+        self._worker = worker
+        self._candidates: dict[str, list[Candidate]] = {}
+        self._unlisted: dict[str, tuple[Finding, ...]] = {}
+        self._coordinators: dict[str | None, Coordinator] = {}
+        self._tenure: Tenure | None = None
+        self._has_others = False
         self._news: list[Finding] = []
+        # Held while the tenure changes, which the watching thread can bring about too.
+        self._guard = threading.RLock()
 
-    def acquire(self, boards: Mapping[str, BoardEntry]) -> Lease:
-        """Any one of `boards`: the one already held, else the first that is free."""
-        if self._held and self._held.name in boards and self._held.client.alive:
-            return self._held
-        self.release()
-        waiting: list[Lease] = []
-        try:
-            self._held = self._first_free(boards, waiting)
-        finally:
-            for lease in waiting:
-                if lease is not self._held:
-                    lease.close()
-        return self._held
+    def acquire(self, boards: Mapping[str, BoardEntry], refusal: Callable[[str], str | None] = lambda _: None) -> Lease:
+        """Any one of `boards`: the one already held, else the first to become free.
+
+        `refusal` says why the physical board of that name will not do. If none will, that is a `CannotJudge`.
+        """
+        with self._guard:
+            pool = [board for name, entry in boards.items() for board in self._physical_boards(name, entry)]
+            failures = [finding for name in boards for finding in self._unlisted.get(name, ())]
+            if not failures and all(refusal(board.name) for board in pool):
+                raise CannotJudge(refusal(pool[0].name) or "")
+            pool = [board for board in pool if not refusal(board.name)]
+            self._has_others = len(pool) > 1
+            held = self._tenure
+            if held is None or held.board not in pool or held.board.suspect or held.is_over():
+                held = self._tenure = self._search(pool, failures)
+                threading.Thread(target=self._watch, args=(held,), daemon=True).start()
+            held.begin_test()
+            return held.lease
+
+    def finish_test(self, findings: list[Finding]) -> None:
+        """The board may now be given away. Errors that a sick board would cause have it examined first."""
+        with self._guard:
+            if held := self._tenure:
+                held.end_test()
+                codes = {finding.code for finding in findings if finding.severity == "error"}
+                if self._recovery and not held.board.entry.sim:
+                    treatable = codes & SYMPTOMS and self._recovery.remedies(held.board)
+                    held.board.suspect |= bool(treatable or ("timeout" in codes and self._has_others))
 
     def release(self) -> None:
-        lease, self._held = self._held, None
-        if lease:
-            if not lease.client.alive:
-                self._lost.add(lease.name)
-            lease.close()
+        with self._guard:
+            held, self._tenure = self._tenure, None
+            try:
+                if held:
+                    held.board.leave()
+            finally:
+                for coordinator in self._coordinators.values():
+                    coordinator.close()
 
     def take_news(self) -> list[Finding]:
         """What was noticed between tests, such as a reboot."""
         news, self._news = self._news, []
         return news
 
-    def _first_free(self, boards: Mapping[str, BoardEntry], waiting: list[Lease]) -> Lease:
-        failures = [
-            replace(f, message=f"{f.message} It was not tried again.")
-            for n in boards
-            for f in self._given_up.get(n, ())
-        ]
-        candidates = sorted(
-            boards.keys() - self._given_up.keys(), key=lambda n: (n in self._lost, list(boards).index(n))
-        )
-        connected: dict[str, Lease] = {}
-        announced: set[str] = set()
-        start = time.monotonic()
-        while candidates:
-            for name in list(candidates):
-                try:
-                    if name not in connected:
-                        connected[name] = self._connect(name, boards[name])
-                        waiting.append(connected[name])
-                    holder = connected[name].try_lock()
-                    if holder is None:
-                        return self._identified(connected[name])
-                    if time.monotonic() - start > boards[name].timeouts.queue:
-                        raise BoardError(_busy(name, holder, boards[name].timeouts.queue))
-                except ImxNpuError as error:
-                    candidates.remove(name)
-                    self._given_up[name] = error.findings
-                    failures += error.findings
-                    if name in connected:
-                        connected[name].close()
-                    continue
-                if holder not in announced:
-                    announced.add(holder)
-                    self._progress(f"waiting for {name}, which is held by {holder}")
-            time.sleep(_POLL_SECONDS if candidates else 0)
-        raise BoardError(*failures)
+    def _search(self, pool: list[Candidate], failures: list[Finding]) -> Tenure:
+        first = self._worker % max(len(pool), 1)
+        pool = sorted(pool[first:] + pool[:first], key=lambda board: (bool(board.trouble), board.suspect))
+        held, self._tenure = self._tenure, None
+        lost = None
+        if held:
+            board, client = held.board, held.lease.client
+            if not client.alive and not client.abandoned:
+                board.suspect = not board.entry.sim
+                lost = board if self._recovery and POWER in self._recovery.remedies(board) else None
+            if lost or (board.suspect and client.alive and board in pool):
+                # It is still ours, and ours to mend.
+                pool.sort(key=lambda other: other is not board)
+            else:
+                board.leave()
+                pool.sort(key=lambda other: other is board and other.suspect)
+        return Search(pool, failures, self._recovery, self._progress, self._news.append).run(lost)
 
-    def _connect(self, name: str, entry: BoardEntry) -> Lease:
-        patience = _REBOOT_PATIENCE * entry.timeouts.connect if name in self._lost else 0
-        deadline = time.monotonic() + patience
-        self._lost.discard(name)
-        if patience:
-            self._progress(f"reconnecting to {name}, for up to {patience:g} s")
-        while True:
+    def _physical_boards(self, name: str, entry: BoardEntry) -> list[Candidate]:
+        """The board itself, or each labgrid place that it stands for."""
+        if name in self._unlisted:
+            self._unlisted[name] = not_tried_again(self._unlisted[name])
+        elif name not in self._candidates and entry.labgrid is None:
+            self._candidates[name] = [Candidate(name, entry, self._converters)]
+        elif name not in self._candidates and entry.labgrid:
+            address = entry.labgrid.coordinator
+            coordinator = self._coordinators.setdefault(address, Coordinator(address, entry.timeouts.connect))
             try:
-                return Lease(name, entry, self._converters)
+                places = coordinator.places(entry.labgrid)
+                self._candidates[name] = [Candidate(place.name, entry, self._converters, place) for place in places]
             except BoardError as error:
-                if error.findings[0].blame != "lab" or time.monotonic() + 1 > deadline:
-                    raise
-            time.sleep(1)
+                self._unlisted[name] = error.findings
+        return self._candidates.get(name, [])
 
-    def _identified(self, lease: Lease) -> Lease:
-        boot_id = lease.identity.file(paths.BOOT_ID)
-        if self._boot_ids.get(lease.name, boot_id) != boot_id:
-            message = f"{lease.name} has rebooted since it was last used in this run."
-            self._news.append(Finding(code="board-rebooted", severity="warning", blame="lab", message=message))
-        self._boot_ids[lease.name] = boot_id
-        return lease
-
-
-def _busy(name: str, holder: str, seconds: float) -> Finding:
-    return Finding(
-        code="board-busy",
-        blame="lab",
-        message=f"{name} was still in use after {seconds:g} s. It is held by {holder}.",
-        next_step="Wait for that job or end it, or raise timeouts.queue in the inventory.",
-    )
+    def _watch(self, tenure: Tenure) -> None:
+        """An xdist worker may sit idle for long, and a place may be taken away in the middle of a test."""
+        while True:
+            time.sleep(_WATCH_SECONDS)
+            with self._guard:
+                if self._tenure is not tenure or not tenure.lease.client.alive:
+                    return
+                if not tenure.idle:
+                    tenure.check_place()
+                elif tenure.is_over() and tenure.lease.client.alive:
+                    self._tenure = None
+                    tenure.board.leave()

@@ -46,9 +46,6 @@ def select(choices: Sequence[str], inventory: Inventory | None, *, may_stand_in:
             raise ConfigError("--board is empty. Name a board, a platform, user@host or sim:PLATFORM.")
         for target in _targets(choice, inventory, may_stand_in):
             targets.setdefault(target.id, target)
-            for name, entry in target.boards.items():
-                if entry.labgrid is not None:
-                    raise ConfigError(f"Board {name!r}: this release cannot take labgrid places. Use its ssh address.")
     return list(targets.values())
 
 
@@ -64,6 +61,17 @@ def with_faults(targets: Sequence[Target], faults: Sequence[str]) -> list[Target
         return entry.model_copy(update={"sim" if entry.sim else "simulate": simulation})
 
     return [replace(t, boards={name: faulty(name, entry) for name, entry in t.boards.items()}) for t in targets]
+
+
+def with_coordinator(targets: Sequence[Target], address: str | None) -> list[Target]:
+    """`address` is for the labgrid boards that name no coordinator of their own."""
+
+    def placed(entry: BoardEntry) -> BoardEntry:
+        if not address or not entry.labgrid or entry.labgrid.coordinator:
+            return entry
+        return entry.model_copy(update={"labgrid": entry.labgrid.model_copy(update={"coordinator": address})})
+
+    return [replace(t, boards={name: placed(entry) for name, entry in t.boards.items()}) for t in targets]
 
 
 def _targets(choice: str, inventory: Inventory | None, may_stand_in: bool) -> list[Target]:

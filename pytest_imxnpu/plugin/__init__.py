@@ -12,6 +12,7 @@ from .fixtures import _npu_variant as _npu_variant
 from .fixtures import board as board
 from .fixtures import converted_model as converted_model
 from .fixtures import delegate as delegate
+from .workers import pytest_xdist_auto_num_workers as pytest_xdist_auto_num_workers
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:

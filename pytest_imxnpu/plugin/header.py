@@ -29,7 +29,9 @@ def _describe(entry: BoardEntry) -> str:
     parts = [f"SIMULATED {title}" if entry.simulation else title]
     if bsp := declared_bsp(entry):
         parts.append(f"BSP {bsp}")
-    if not entry.sim:
+    if entry.labgrid:
+        parts.append(f"a labgrid place with {entry.labgrid}")
+    elif not entry.sim:
         parts.append(f"over SSH at {entry.ssh}" if entry.ssh else "on this machine")
     if entry.simulation and entry.simulation.faults:
         parts.append(f"with fault {', '.join(map(str, entry.simulation.faults))}")

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from ..lab.board import Board
+    from ..lab.recovery import DownBoard
 
 
 def pytest_imxnpu_boards(config: pytest.Config) -> Mapping[str, Mapping[str, Any]] | None:
@@ -23,6 +24,16 @@ def pytest_imxnpu_convert(source: Path, board: Board, output: Path) -> object:
 
     Write the file `output` and return True, or return the path of a converted file.
     Return None to leave the model to the next implementation; the last is the built-in one.
+    """
+
+
+@pytest.hookspec(firstresult=True)
+def pytest_imxnpu_recover(board: DownBoard) -> bool | None:
+    """Power-cycle a board that does not answer, or that fails the known-good model.
+
+    `board` has `name`, `platform`, `bsp`, `simulated` and `host`. Return True once the power is back on: the
+    plugin waits for the boot. Return False if that failed, or None to leave the board to the next
+    implementation; the last is the inventory's `recover.power`.
     """
 
 

@@ -5,6 +5,9 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
+import re
+from collections.abc import Generator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +18,7 @@ from ..errors import BoardError, CannotJudge, ConfigError
 from ..findings import Finding, printable
 from ..lab.converter_settings import Converters
 from ..lab.inventory import BoardEntry, find_inventory, load_inventory
-from ..lab.selection import Target, declared_bsp, select, with_faults
+from ..lab.selection import Target, declared_bsp, select, with_coordinator, with_faults
 from ..report.record import TestRecord
 from . import state
 from .demands import Demands, read_demands
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
     from ..lab.board import Board, StrPath
     from ..lab.lease import Lease
     from ..lab.leases import Leases
+    from ..lab.recovery import DownBoard
 
 
 class LabSession:
@@ -38,11 +42,15 @@ class LabSession:
         self._converters = inventory.converters if inventory else Converters()
         # A CI job that has lost its inventory must not turn green on the simulator.
         may_stand_in = not os.environ.get("CI") and not options.require_hardware
-        self.targets = with_faults(select(options.boards, inventory, may_stand_in=may_stand_in), options.faults)
+        targets = with_faults(select(options.boards, inventory, may_stand_in=may_stand_in), options.faults)
+        self.targets = with_coordinator(targets, config.getoption("lg_coordinator", None))
         for target in self.targets:
             if target.simulated and options.require_hardware:
                 raise ConfigError(f"--npu-require-hardware: {target.name} is simulated.")
         self._leases: Leases | None = None
+        # What each board turned out to be, so that it is not taken again for a test that it does not suit.
+        self._last_leases: dict[str, Lease] = {}
+        self._served: pytest.Item | None = None
 
     def refusal(self, target: Target, demands: Demands) -> str | None:
         """Why no board of `target` can run such a test, as far as the inventory tells."""
@@ -50,8 +58,6 @@ class LabSession:
         return refusals[0] if all(refusals) else None
 
     def context_for(self, item: pytest.Item) -> Context:
-        from ..checks.context import Context
-
         if state.DEMANDS not in item.stash:
             item.stash[state.DEMANDS] = read_demands(item.iter_markers())
         demands = item.stash[state.DEMANDS]
@@ -59,13 +65,38 @@ class LabSession:
             item.stash[state.VARIANT] = self._only_variant(demands)
         record = record_of(item)
         lease = self._suitable_board(item.stash[state.VARIANT].target, demands, record)
-        return Context(
-            lease=lease,
-            resolve=partial(_resolve, (item.path.parent, self._config.rootpath)),
-            convert=item.ihook.pytest_imxnpu_convert,
-            progress=self._progress,
-            record=record,
-        )
+        self._served = item
+        resolve = partial(_resolve, (item.path.parent, self._config.rootpath))
+        return replace(self._context(lease, item.ihook), resolve=resolve, record=record)
+
+    def gave_board_to(self, item: pytest.Item) -> bool:
+        return self._served is item
+
+    def finish_test(self, item: pytest.Item) -> None:
+        self._served = None
+        if self._leases:
+            self._leases.finish_test(item.stash[state.RECORD].findings if state.RECORD in item.stash else [])
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        from .interrupts import Interrupts
+        from .retries import Retries
+        from .scheduling import Scheduling
+
+        for part in (Interrupts(), Retries(self), Scheduling(self)):
+            config.pluginmanager.register(part, f"imxnpu-{type(part).__name__.lower()}")
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        finally:
+            self.finish_test(item)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_imxnpu_recover(self, board: DownBoard) -> bool | None:
+        from ..lab.recovery import switch_power
+
+        return switch_power(board)
 
     @pytest.hookimpl(trylast=True)
     def pytest_imxnpu_convert(self, source: Path, board: Board, output: Path) -> object:
@@ -76,6 +107,7 @@ class LabSession:
     def pytest_unconfigure(self) -> None:
         self.pytest_sessionfinish()
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
         if self._leases:
             self._leases.release()
@@ -86,22 +118,51 @@ class LabSession:
         return Variant(self.targets[0], next(iter(demands.delegates), "npu"))
 
     def _suitable_board(self, target: Target, demands: Demands, record: TestRecord) -> Lease:
-        from ..lab.leases import Leases
+        boards = declared_fit(target, demands)
+        if not boards:
+            raise CannotJudge(self.refusal(target, demands) or "")
+        leases = self._leases = self._leases or self._new_leases()
 
-        self._leases = self._leases or Leases(self._converters, self._progress)
-        refusal = self.refusal(target, demands)
-        boards = {name: entry for name, entry in target.boards.items() if not _declared_refusal(entry, demands)}
-        while boards:
-            lease = self._leases.acquire(boards)
-            record.add(self._leases.take_news())
-            record.board = _facts(lease.name, lease.platform.name, lease.bsp, lease.simulated, lease.stack)
-            refusal = demands.refusal(platform=lease.platform.name, bsp=lease.bsp, simulated=lease.simulated)
-            if not refusal and demands.bsps and lease.bsp is None:
-                refusal = self._unknown_bsp(lease)
-            if not refusal:
+        def refusal(name: str) -> str | None:
+            return self._found_refusal(self._last_leases[name], demands) if name in self._last_leases else None
+
+        while True:
+            try:
+                lease = leases.acquire(boards, refusal)
+            except CannotJudge:
+                if len(boards) == 1 and (only := self._last_leases.get(next(iter(boards)))):
+                    record.board = _facts_of(only)
+                raise
+            finally:
+                record.add(leases.take_news())
+            record.board = _facts_of(lease)
+            self._last_leases[lease.name] = lease
+            if not refusal(lease.name):
                 return lease
-            del boards[lease.name]
-        raise CannotJudge(refusal or "")
+
+    def _found_refusal(self, lease: Lease, demands: Demands) -> str | None:
+        refusal = demands.refusal(platform=lease.platform.name, bsp=lease.bsp, simulated=lease.simulated)
+        return self._unknown_bsp(lease) if not refusal and demands.bsps and lease.bsp is None else refusal
+
+    def _new_leases(self) -> Leases:
+        from ..checks.known_good import run_known_good
+        from ..lab.leases import Leases
+        from ..lab.recovery import Recovery
+
+        hook = self._config.hook.pytest_imxnpu_recover
+        recovery = Recovery(
+            known_good=lambda lease: run_known_good(self._context(lease, self._config.hook)),
+            power_cycle=lambda board: hook(board=board),
+            user_hook=lambda: any(implementation.plugin is not self for implementation in hook.get_hookimpls()),
+            progress=self._progress,
+        )
+        worker = re.sub(r"\D", "", getattr(self._config, "workerinput", {}).get("workerid", ""))
+        return Leases(self._converters, self._progress, recovery=recovery, worker=int(worker or 0))
+
+    def _context(self, lease: Lease, hooks: Any) -> Context:
+        from ..checks.context import Context
+
+        return Context(lease=lease, convert=hooks.pytest_imxnpu_convert, progress=self._progress)
 
     def _unknown_bsp(self, lease: Lease) -> str:
         message = f"the BSP of {lease.name} is unknown: {lease.identity.bsp_from}"
@@ -131,6 +192,15 @@ def record_of(item: pytest.Item) -> TestRecord:
         facts = _facts(name, target.platform, bsps.pop() if len(bsps) == 1 else None, target.simulated, {})
         item.stash[state.RECORD] = TestRecord(board=facts)
     return item.stash[state.RECORD]
+
+
+def declared_fit(target: Target, demands: Demands) -> dict[str, BoardEntry]:
+    """The boards that can run such a test, as far as the inventory tells."""
+    return {name: entry for name, entry in target.boards.items() if not _declared_refusal(entry, demands)}
+
+
+def _facts_of(lease: Lease) -> dict[str, Any]:
+    return _facts(lease.name, lease.platform.name, lease.bsp, lease.simulated, lease.stack)
 
 
 def _facts(name: str, platform: str | None, bsp: str | None, simulated: bool, stack: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,120 @@
+"""One physical board as this process knows it, and the way to it: its labgrid place, a connection, its lock."""
+
+import math
+import threading
+import time
+from concurrent.futures import Future, wait
+
+from ..errors import ImxNpuError
+from ..findings import Finding
+from .converter_settings import Converters
+from .inventory import BoardEntry
+from .labgrid_places import Place
+from .lease import Lease
+
+# Connections are made one after another, but a board that takes longer than this holds up no other.
+_HEAD_START_SECONDS = 3
+
+
+class Candidate:
+    def __init__(self, name: str, entry: BoardEntry, converters: Converters, place: Place | None = None) -> None:
+        self.name = name
+        self.entry = entry
+        self.place = place
+        self.lease: Lease | None = None
+        self.holder: str | None = None
+        self.boot_id: str | None = None
+        self.answered_before = False
+        # Why it cannot be had, until when it may still come back, and when to look again.
+        self.trouble: tuple[Finding, ...] = ()
+        self.hope_until: float | None = None
+        self.next_try = 0.0
+        # It must pass the known-good model before its next test. `remedies` were tried since it last did.
+        self.suspect = False
+        self.remedies: dict[str, str] = {}
+        self._converters = converters
+        self._connecting: Future[Lease] | None = None
+
+    @property
+    def hopeless(self) -> bool:
+        return self.hope_until is not None and time.monotonic() >= self.hope_until and not self._connecting
+
+    @property
+    def connecting(self) -> bool:
+        return self._connecting is not None
+
+    @property
+    def owns_place(self) -> bool:
+        return self.place is not None and self.place.ssh is not None and not self.place.borrowed
+
+    @property
+    def address(self) -> str:
+        """What tells this board from every other, whatever each inventory calls it."""
+        return self.name if self.place else f"{self.entry.ssh}"
+
+    def advance(self) -> Lease | None:
+        """One step nearer. Gives the lease once the lock is ours; `holder` says whom we queue behind."""
+        if self.place and not self.place.ssh:
+            self.holder = self.place.take()
+            if self.holder:
+                return None
+        if self.lease is None:
+            if self._connecting is None:
+                self._connecting = self._connect_in_background()
+                wait([self._connecting], 0 if self.trouble else _HEAD_START_SECONDS)
+            if not self._connecting.done():
+                return None
+            connected, self._connecting = self._connecting, None
+            self.lease = connected.result()
+        self.holder = self.lease.try_lock()
+        self.answered_before = True
+        if self.holder:
+            self.note_alive()
+        return None if self.holder else self.lease
+
+    def connect(self) -> Lease:
+        entry = self.entry.model_copy(update={"ssh": self.place.ssh, "labgrid": None}) if self.place else self.entry
+        return Lease(self.name, entry, self._converters)
+
+    def note_alive(self) -> None:
+        self.trouble, self.hope_until, self.next_try = (), None, 0.0
+
+    def note_trouble(self, findings: tuple[Finding, ...], *, patience: float, pause: float) -> None:
+        """Patience runs from the first failure. Waiting mends only what the lab is to blame for."""
+        now, mendable = time.monotonic(), all(finding.blame == "lab" for finding in findings)
+        self.trouble = findings
+        if self.hope_until is None or not mendable or not patience:
+            self.hope_until = now + patience * mendable
+        self.next_try = now + (1 if now < self.hope_until else pause if mendable else math.inf)
+
+    def hang_up(self) -> None:
+        """Give up the lock or our place in its queue, but not the labgrid place."""
+        lease, connecting = self.lease, self._connecting
+        self.lease = self._connecting = self.holder = None
+        if connecting:
+            connecting.add_done_callback(lambda late: None if late.exception() else late.result().close())
+        if lease:
+            lease.close()
+
+    def leave(self) -> None:
+        try:
+            self.hang_up()
+        finally:
+            if self.place:
+                self.place.release()
+
+    def _connect_in_background(self) -> Future[Lease]:
+        connected: Future[Lease] = Future()
+
+        def connect() -> None:
+            try:
+                connected.set_result(self.connect())
+            except Exception as error:
+                connected.set_exception(error)
+
+        threading.Thread(target=connect, daemon=True).start()
+        return connected
+
+
+def findings_of(error: ImxNpuError) -> tuple[Finding, ...]:
+    return error.findings or (Finding(code="board-unreachable", blame="config", message=str(error)),)

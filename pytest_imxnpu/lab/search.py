@@ -1,0 +1,234 @@
+"""One wait for any board of a pool. It queues at all of them, and ends with one, or with why each failed."""
+
+import collections
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from ..errors import BoardError, ImxNpuError
+from ..findings import Finding
+from ..platforms import paths
+from .candidate import Candidate, findings_of
+from .lease import Lease
+from .recovery import POWER, Recovery
+from .tenure import Tenure
+
+_POLL_SECONDS = 0.1
+# A board that has gone may be rebooting, so it gets this many connect timeouts to come back.
+_REBOOT_PATIENCE = 3
+# A board that was given up is left alone for this long: tests then fail at once, and not each after a timeout.
+_REST_SECONDS = 30
+_NOT_AGAIN = " It was not tried again."
+# How often one search lets a board connect and then vanish.
+_RELAPSES = 2
+
+
+class Search:
+    def __init__(
+        self,
+        pool: list[Candidate],
+        failures: list[Finding],
+        recovery: Recovery | None,
+        progress: Callable[[str], None],
+        report: Callable[[Finding], None],
+    ) -> None:
+        """`failures` are those of entries that gave no candidate. `report` takes what is worth a warning."""
+        self._pool = pool
+        self._failures = failures
+        self._recovery = recovery
+        self._progress = progress
+        self._report = report
+        self._began = time.monotonic()
+        self._tried: set[Candidate] = set()
+        self._announced: set[str] = set()
+        self._relapses: collections.Counter[Candidate] = collections.Counter()
+
+    def run(self, lost: Candidate | None) -> Tenure:
+        """`lost` went down in our hands, and is revived before any other is looked at."""
+        found = None
+        try:
+            if lost:
+                self._revive(lost)
+                if lost not in self._pool:
+                    lost.leave()
+            while not (found := self._look_at_each()):
+                if not self._revive_one() and all(board.hopeless for board in self._pool):
+                    raise BoardError(*self._failures, *(f for board in self._pool for f in self._reasons(board)))
+                time.sleep(_POLL_SECONDS)
+        finally:
+            self._leave_all(but=found.board if found else None)
+        for board in self._pool:
+            if board is not found.board and board.trouble and board in self._tried:
+                self._warn_of(board.trouble[0])
+        for finding in self._failures:
+            self._warn_of(finding)
+        return found
+
+    def _look_at_each(self) -> Tenure | None:
+        for board in self._pool:
+            # A place is a board held: while we have one, we ask for no other.
+            if time.monotonic() < board.next_try or any(o.owns_place and o is not board for o in self._pool):
+                continue
+            self._tried.add(board)
+            try:
+                lease = board.advance()
+            except ImxNpuError as error:
+                self._failed(board, findings_of(error))
+                continue
+            if lease or board.owns_place:
+                self._leave_all(but=board)
+            if lease and self._admit(board, lease):
+                return Tenure(board, lease)
+            if board.holder:
+                self._keep_waiting(board, board.holder)
+        return None
+
+    def _keep_waiting(self, board: Candidate, holder: str) -> None:
+        seconds = board.entry.timeouts.queue
+        board.note_alive()
+        if time.monotonic() - self._began > seconds:
+            board.leave()
+            board.note_trouble((_busy(board.name, holder, seconds),), patience=0, pause=_REST_SECONDS)
+        elif (news := f"waiting for {board.name}, which is held by {holder}") not in self._announced:
+            self._announced.add(news)
+            self._progress(news)
+
+    def _failed(self, board: Candidate, findings: tuple[Finding, ...]) -> None:
+        timeouts, others_turn = board.entry.timeouts, board.holder is not None
+        exclusive = board.place is not None and board.place.ssh is not None
+        board.hang_up()
+        patience = _REBOOT_PATIENCE * timeouts.connect if board.answered_before else 0
+        if others_turn and self._recovery and self._recovery.remedies(board):
+            patience += timeouts.boot  # It went down in another job's hands, which is now restarting it.
+        elif self._revivable(board):
+            patience = 0  # Reviving begins with patience of its own.
+        if board.hope_until is not None:
+            patience = board.hope_until - time.monotonic() if not board.hopeless else 0
+        if patience and not board.trouble:
+            self._progress(f"reconnecting to {board.name}, for up to {patience:g} s")
+        board.note_trouble(findings, patience=patience, pause=_REST_SECONDS)
+        if exclusive and board.hopeless and self._revivable(board):
+            self._revive(board)
+        else:
+            board.leave()
+
+    def _revivable(self, board: Candidate) -> bool:
+        unreachable = all(f.blame == "lab" and f.code in ("board-unreachable", "board-lost") for f in board.trouble)
+        return unreachable and self._recovery is not None and POWER in self._recovery.remedies(board)
+
+    def _revive_one(self) -> bool:
+        """No board is free, so a dead one is worth the time. Whether one may be on its way back."""
+        if self._recovery is None or any(board.connecting and not board.trouble for board in self._pool):
+            return False
+        for board in self._pool:
+            if not board.hopeless or board.place or time.monotonic() - self._began > board.entry.timeouts.queue:
+                continue
+            if board.entry.ssh and self._recovery.under_way(board):
+                board.next_try = board.hope_until = time.monotonic() + 1
+                board.hope_until += 1
+                return True
+            if self._revivable(board):
+                self._revive(board)
+                return True
+        return False
+
+    def _revive(self, board: Candidate) -> None:
+        assert self._recovery
+        self._leave_all(but=board)  # Or those behind us would wait at a free board.
+        board.hang_up()
+        self._tried.add(board)
+        self._recovery.revive(board)
+        self._after_remedy(board)
+
+    def _after_remedy(self, board: Candidate) -> None:
+        if board.lease is None:
+            board.leave()
+            if board.trouble:
+                board.note_trouble(board.trouble, patience=0, pause=_REST_SECONDS)
+
+    def _admit(self, board: Candidate, lease: Lease) -> bool:
+        """Whether a board that we have locked can take a test."""
+        symptoms: list[Finding] = []
+        try:
+            self._notice_reboot(board, lease.identity.file(paths.BOOT_ID))
+            if board.suspect and self._recovery:
+                symptoms, doubts = self._recovery.examine(lease)
+                if not symptoms:
+                    self._report(_recovered(board, doubts))
+        except ImxNpuError as error:
+            symptoms = list(findings_of(error))
+            if lease.client.alive:
+                board.leave()
+                board.note_trouble(tuple(symptoms), patience=0, pause=_REST_SECONDS)
+                return False
+        if not symptoms:
+            board.note_alive()
+            board.suspect, board.remedies = False, {}
+            return True
+        self._relapses[board] += not lease.client.alive
+        if not lease.client.alive and self._relapses[board] < _RELAPSES:
+            board.note_alive()
+            board.hang_up()
+        elif self._recovery and self._recovery.treat(board):
+            self._after_remedy(board)
+        else:
+            board.leave()
+            found = (_unhealthy(board.name), *symptoms) if board.suspect else tuple(symptoms)
+            board.note_trouble(found, patience=0, pause=_REST_SECONDS)
+        return False
+
+    def _notice_reboot(self, board: Candidate, boot_id: str | None) -> None:
+        if board.boot_id not in (None, boot_id):
+            message = f"{board.name} has rebooted since it was last used in this run."
+            self._report(Finding(code="board-rebooted", severity="warning", blame="lab", message=message))
+        board.boot_id = boot_id
+
+    def _reasons(self, board: Candidate) -> tuple[Finding, ...]:
+        first, *rest = board.trouble
+        tried = tuple(f"{remedy}: {outcome}" for remedy, outcome in board.remedies.items())
+        reasons = (replace(first, evidence=(*first.evidence, *tried)), *rest)
+        return reasons if board in self._tried else not_tried_again(reasons)
+
+    def _warn_of(self, trouble: Finding) -> None:
+        message = f"{trouble.message.removesuffix(_NOT_AGAIN)} The pool's other boards do its work."
+        self._report(replace(trouble, severity="warning", message=message))
+
+    def _leave_all(self, *, but: Candidate | None) -> None:
+        for board in self._pool:
+            if board is not but:
+                board.leave()
+
+
+def not_tried_again(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(replace(f, message=f.message.removesuffix(_NOT_AGAIN) + _NOT_AGAIN) for f in findings)
+
+
+def _busy(name: str, holder: str, seconds: float) -> Finding:
+    return Finding(
+        code="board-busy",
+        blame="lab",
+        message=f"{name} was still in use after {seconds:g} s. It is held by {holder}.",
+        next_step="Wait for that job or end it, or raise timeouts.queue in the inventory.",
+    )
+
+
+def _unhealthy(name: str) -> Finding:
+    return Finding(
+        code="board-unhealthy",
+        blame="lab",
+        message=f"{name} answers, but fails the known-good model, so it is given no tests.",
+        cause="Its NPU or driver has not come back from an earlier hang or crash, or has never worked.",
+        next_step=f"Restart it, then run `imxnpu doctor {name}`. The inventory's recover key lets a run restart it.",
+    )
+
+
+def _recovered(board: Candidate, doubts: list[Finding]) -> Finding:
+    how = f"is back after a {' and a '.join(board.remedies)}" if board.remedies else "answers"
+    verdict = "but the known-good model could not be tried on it" if doubts else "and passed the known-good model"
+    return Finding(
+        code="board-recovered",
+        severity="warning" if board.remedies or doubts else "note",
+        blame="lab",
+        message=f"{board.name} {how}, {verdict}.",
+        evidence=(*(f"{k}: {v}" for k, v in board.remedies.items()), *(f"[{f.code}] {f.message}" for f in doubts)),
+    )

@@ -1,0 +1,130 @@
+"""Run a test once more when a lab fault ended it, and for no other reason."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field, replace
+
+import pytest
+from _pytest.runner import runtestprotocol  # pytest has no public way to run a test without reporting it.
+
+from ..errors import BoardError
+from ..findings import Finding, errors_in
+from ..report.record import plain
+from . import state
+from .session import LabSession, record_of
+
+
+@dataclass
+class _Attempt:
+    """`earlier` is the loss that ended the attempt before this one."""
+
+    earlier: Finding | None = None
+    losses: list[Finding] = field(default_factory=list)
+    failed_otherwise: bool = False
+    had_no_board: bool = False
+    outcome: str = "error"
+
+
+_ATTEMPT: pytest.StashKey[_Attempt] = pytest.StashKey()
+
+
+class Retries:
+    def __init__(self, lab: LabSession) -> None:
+        self._lab = lab
+        self._killers: set[str] = set()
+
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+        if state.VARIANT not in item.stash:
+            return None
+        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        for report in self._final_reports(item, nextitem):
+            item.ihook.pytest_runtest_logreport(report=report)
+        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        return True
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        attempt = item.stash.get(_ATTEMPT, None)
+        if attempt and call.excinfo:
+            self._note(attempt, item, call.when, call.excinfo.value)
+        return (yield)
+
+    def _final_reports(self, item: pytest.Item, nextitem: pytest.Item | None) -> list[pytest.TestReport]:
+        properties = list(item.user_properties)
+        first = item.stash[_ATTEMPT] = _Attempt()
+        reports = runtestprotocol(item, log=False, nextitem=nextitem)
+        record = record_of(item)
+        # A test may catch a failed check and go on. What it found must not be wiped out by a second run.
+        found_more = any(finding.code != "board-lost" for finding in errors_in(record.findings))
+        if not first.losses or first.failed_otherwise or found_more:
+            return reports
+        self._lab.finish_test(item)
+        loss = first.losses[0]
+        del item.stash[state.RECORD]
+        item.user_properties[:] = properties
+        earlier = plain({"outcome": first.outcome, "board": record.board, "checks": record.checks})
+        record_of(item).attempts.append({**earlier, "findings": plain(record.findings)})
+        record_of(item).add([_retried(loss)])
+        second = item.stash[_ATTEMPT] = _Attempt(earlier=loss)
+        again = runtestprotocol(item, log=False, nextitem=nextitem)
+        if not second.had_no_board:
+            return again
+        for report in reports:
+            report.sections.append(("imxnpu: no board for a second attempt", again[0].longreprtext))
+        return reports
+
+    def _note(self, attempt: _Attempt, item: pytest.Item, when: str, error: BaseException) -> None:
+        attempt.had_no_board |= when == "setup" and not self._lab.gave_board_to(item)
+        loss = next((f for cause in _chain(error) for f in _losses(cause)), None)
+        if loss is None or attempt.had_no_board or any(isinstance(e, AssertionError) for e in _chain(error)):
+            attempt.failed_otherwise = True
+        elif isinstance(error, BoardError) and (model := self._killer(attempt, item, loss)):
+            self._killers.add(model)
+            error.args = error.findings = (_killed_the_board(model, loss),)
+            attempt.failed_otherwise = True
+        else:
+            attempt.losses.append(loss)
+            attempt.outcome = "failed" if when == "call" else attempt.outcome
+            record_of(item).add([loss])
+
+    def _killer(self, attempt: _Attempt, item: pytest.Item, loss: Finding) -> str | None:
+        """The model that was running at this loss and at an earlier one, with the board healthy in between."""
+        from ..lab.client import model_running_at
+
+        model = model_running_at(loss)
+        if any(entry.sim for entry in item.stash[state.VARIANT].target.boards.values()):
+            return None  # The simulator goes down only when it is told to, whatever the model.
+        return (
+            model
+            if model in self._killers or (attempt.earlier and model == model_running_at(attempt.earlier))
+            else None
+        )
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _losses(error: BaseException) -> list[Finding]:
+    findings = error.findings if isinstance(error, BoardError) else ()
+    return [finding for finding in findings if (finding.code, finding.blame) == ("board-lost", "lab")]
+
+
+def _retried(loss: Finding) -> Finding:
+    message = f"A test was run again after a lab fault. {loss.message}"
+    return Finding(code="retried", severity="warning", blame="lab", message=message)
+
+
+def _killed_the_board(model: str, loss: Finding) -> Finding:
+    return replace(
+        loss,
+        blame="model",
+        message=f"{model} brought a board down twice. {loss.message}",
+        cause="The model hangs the NPU's bus or panics the kernel, or the board's supply fails under its load.",
+        next_step="Watch the serial console while it runs. `imxnpu bisect` finds the operator that does it.",
+    )
