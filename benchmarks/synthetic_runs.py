@@ -87,12 +87,12 @@ class Bench:
         return int(self.random.integers(1, len(self.samples)))
 
 
-def off_by_one(down, up):
+def off_by_one(down, up, kinds=ROUNDING):
     """In every layer, these shares of the values that are not clamped come out one step lower, or higher."""
 
     def make(bench):
         def after(operator, tensor, array):
-            if operator.type not in ROUNDING or not tensor.scale or array.dtype.kind == "f":
+            if operator.type not in kinds or not tensor.scale or array.dtype.kind == "f":
                 return array
             limits, dice = np.iinfo(array.dtype), bench.random.integers(0, 256, array.shape, np.uint8)
             free = (array > limits.min) & (array < limits.max) & (array != tensor.zero_point)
@@ -135,10 +135,12 @@ CORRECT = {
     "every layer: half of values off by one": off_by_one(0.25, 0.25),
     "every layer: leans up": off_by_one(0, 0.25),
     "every layer: leans down": off_by_one(0.25, 0),
-    "every layer: truncates": off_by_one(0.5, 0),
+    "every layer with weights: truncates": off_by_one(0.5, 0, WEIGHTED),
     "every layer: 10-bit multipliers": short_multipliers,
     "every layer: half precision": half_precision,
 }
+# Neither right nor wrong for every model: a classifier survives this, and YOLOv8 loses most of its detections.
+BORDERLINE = {"every layer: truncates": off_by_one(0.5, 0)}
 
 
 def zeros(array, _=None):

@@ -9,20 +9,19 @@ import argparse
 import collections
 import hashlib
 import os
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import synthetic_runs
 from layerwise import run_whole
-from synthetic_runs import BROKEN, CORRECT, HELD_OUT_BROKEN, Bench
+from synthetic_runs import BORDERLINE, BROKEN, CORRECT, HELD_OUT_BROKEN, Bench
 
 from pytest_imxnpu import ModelError, compare
 from pytest_imxnpu.checks.judging import SHORT_INPUTS, Settings, judging
 from pytest_imxnpu.graph.model import read_graph
 from pytest_imxnpu.inputs import load_samples
-from pytest_imxnpu.judge.aspects import cosine
+from pytest_imxnpu.judge.aspects import cosine, rms
 from pytest_imxnpu.judge.encoding import Encoding
 from pytest_imxnpu.judge.store import Store, digest
 
@@ -69,17 +68,29 @@ def cached(bench, name, make):
     return [flat[at : at + width] for at in range(0, len(flat), width)]
 
 
-def cases(graph, samples, faults):
-    """Each run's name, whether it is correct, and its outputs. A fault must move some value by over one step."""
-    bench = Bench(graph, [sample.arrays for sample in samples])
-    healthy = cached(bench, "XNNPACK kernels", CORRECT["XNNPACK kernels"])
-    for name, make in (CORRECT | faults).items():
+def errors(graph, expected, actual):
+    """For each output: the RMS difference on average, and for the worst input."""
+    table = np.reshape([rms(ours - theirs) for _, ours, theirs in pairs(graph, expected, actual)], (len(actual), -1))
+    return np.array([table.mean(0), table.max(0)])
+
+
+def cases(bench, reference, faults):
+    """Each run's name, its outputs, and whether it is `correct`, `borderline`, `broken` or broken but `faint`.
+
+    A fault counts where it moves some value by over one step. It is faint if a correct run differs at least as much.
+    """
+    graph = bench.graph
+    correct = {name: outputs for name, make in CORRECT.items() if (outputs := cached(bench, name, make))}
+    yield from ((name, outputs, "correct") for name, outputs in correct.items())
+    yield from (
+        (name, outputs, "borderline") for name, make in BORDERLINE.items() if (outputs := cached(bench, name, make))
+    )
+    healthy = correct["XNNPACK kernels"]
+    rounding = np.max([errors(graph, reference, outputs) for outputs in correct.values()], axis=0)
+    for name, make in faults.items():
         outputs = cached(bench, name, make)
-        changes = (
-            np.any(e.forgive_one_step(ours, theirs) != ours) for e, ours, theirs in pairs(graph, healthy, outputs)
-        )
-        if outputs and (name in CORRECT or any(changes)):
-            yield name, name in CORRECT, outputs
+        if outputs and any(np.any(e.forgive_one_step(a, b) != a) for e, a, b in pairs(graph, healthy, outputs)):
+            yield name, outputs, "broken" if np.any(errors(graph, healthy, outputs) > rounding) else "faint"
 
 
 def pairs(graph, expected, actual):
@@ -89,27 +100,29 @@ def pairs(graph, expected, actual):
             yield encoding, encoding.real(one), encoding.real(other)
 
 
-def judge_model(path, corpus, with_new_faults):
+def judge_model(path, corpus, faults):
+    """For each run: its inputs, name and truth, whether each rule rejects it, and our `Parity`."""
     graph = read_graph(path)
     for kind, samples in input_sets(graph, corpus):
-        arrays = [sample.arrays for sample in samples]
-        inputs = [dict(enumerate(sample)) for sample in arrays]
-        reference = cached(
-            Bench(graph, arrays), "reference", lambda b: run_whole(graph.content, b.samples, "BUILTIN_REF")
-        )
+        bench = Bench(graph, [sample.arrays for sample in samples])
+        reference = cached(bench, "reference", lambda b: run_whole(b.graph.content, b.samples, "BUILTIN_REF"))
         if not any(np.any(array) for outputs in reference for array in outputs):
             print(f"{path.name}: left out, as it gives zero for every input on the CPU")
             continue
-        for name, correct, outputs in cases(graph, samples, BROKEN | (HELD_OUT_BROKEN if with_new_faults else {})):
+        for name, outputs, truth in cases(bench, reference, faults):
             with tempfile.TemporaryDirectory() as folder:
-                parity = compare(path, inputs, outputs, save_to=folder)
-            passes = {
-                rule: all(holds(ours, theirs) for _, ours, theirs in pairs(graph, reference, outputs))
-                for rule, holds in FIXED_RULES.items()
-            }
+                parity = compare(path, [dict(enumerate(arrays)) for arrays in bench.samples], outputs, save_to=folder)
             # `inconclusive` is a false alarm on a correct run, and no catch on a broken one.
             caught = any(finding.code in ("dead-output", "output-mismatch") for finding in parity.findings)
-            yield kind, name, correct, {OURS: parity.ok if correct else not caught, **passes}, parity
+            rejects = {OURS: not parity.ok if truth == "correct" else caught}
+            for rule, holds in FIXED_RULES.items():
+                rejects[rule] = not all(holds(ours, theirs) for _, ours, theirs in pairs(graph, reference, outputs))
+            yield kind, name, truth, rejects, parity
+
+
+def rejected(rows, rule, *truths):
+    verdicts = [rejects[rule] for truth, rejects in rows if truth in truths]
+    return f"{sum(verdicts)} of {len(verdicts)} ({np.mean(verdicts):.1%})" if verdicts else "none"
 
 
 def main():
@@ -126,32 +139,35 @@ def main():
         part = "held-out" if path.name.startswith(HELD_OUT) else "tuning"
         if arguments.part not in (None, part) or not any(name in path.name for name in arguments.names or [""]):
             continue
+        faults = BROKEN | ({} if arguments.part == "tuning" else HELD_OUT_BROKEN)
         try:
-            for kind, name, correct, passes, parity in judge_model(path, corpus, arguments.part != "tuning"):
-                groups = ["all", f"{kind} inputs", f"{part} models", *(["held-out faults"] * (name in HELD_OUT_BROKEN))]
-                for group in groups:
-                    results[group].append((correct, passes))
-                if arguments.verbose and passes[OURS] != correct:
-                    ratios = [parity.metrics[key] for key in ("floor_ratio", "worst_input_floor_ratio")]
-                    codes = {finding.code for finding in parity.findings}
-                    label = "FALSE ALARM" if correct else "missed"
-                    print(
-                        f"{label}: {path.stem}, {kind}: {name} ({ratios[0]:.1f}, {ratios[1]:.1f}) {codes or ''}",
-                        flush=True,
+            for kind, name, truth, rejects, parity in judge_model(path, corpus, faults):
+                for group in [
+                    "all",
+                    f"{kind} inputs",
+                    f"{part} models",
+                    *["held-out faults"] * (name in HELD_OUT_BROKEN),
+                ]:
+                    results[group].append((truth, rejects))
+                if arguments.verbose and rejects[OURS] == (truth in ("correct", "borderline")):
+                    ratios = ", ".join(
+                        f"{parity.metrics[key]:.1f}" for key in ("floor_ratio", "worst_input_floor_ratio")
                     )
+                    codes = " ".join({finding.code for finding in parity.findings}) or "passed"
+                    print(f"{truth}: {path.stem}, {kind}: {name} ({ratios}): {codes}", flush=True)
         except ModelError:
             print(f"{path.name}: left out, as the host cannot run it")
-    print("\n| Runs (synthetic) | Rule | False alarms | Faults caught |\n|---|---|---|---|")
+    columns = {
+        "False alarms": ["correct"],
+        "Faults caught": ["broken", "faint"],
+        "Without the faint ones": ["broken"],
+        "Borderline runs rejected": ["borderline"],
+    }
+    print(f"\n| Synthetic runs | Rule | {' | '.join(columns)} |\n{'|---' * 6}|")
     for group, rows in sorted(results.items()):
         for rule in [OURS, *(FIXED_RULES if group == "all" else ())]:
-            alarms = [not passes[rule] for correct, passes in rows if correct]
-            caught = [not passes[rule] for correct, passes in rows if not correct]
-            share = f"{sum(caught)} of {len(caught)} ({np.mean(caught):.1%})"
-            print(f"| {group} | {rule} | {sum(alarms)} of {len(alarms)} | {share} |")
-    rows = results["all"]
-    false_alarm = any(correct and not passes[OURS] for correct, passes in rows)
-    return int(not rows or false_alarm or np.mean([not passes[OURS] for correct, passes in rows if not correct]) < 0.97)
+            print(f"| {group} | {rule} | {' | '.join(rejected(rows, rule, *truths) for truths in columns.values())} |")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

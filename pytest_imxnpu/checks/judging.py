@@ -19,7 +19,7 @@ from ..judge.metrics import metrics_of
 from ..judge.recognition import TASKS, task_of
 from ..judge.reference import Reference
 from ..judge.saving import save_failure
-from ..judge.selection import CANDIDATES, most_telling
+from ..judge.selection import candidate_count, most_telling
 from ..judge.task import Task
 from ..lab.lease import Lease
 from ..lab.loaded import Array
@@ -79,7 +79,7 @@ class Judge:
     notes: list[Finding]
 
     def seeded(self, count: int) -> Samples:
-        candidates = seeded_samples(self.task.graph, CANDIDATES)
+        candidates = seeded_samples(self.task.graph, candidate_count(self.task.graph))
         return candidates.pick(most_telling(self.task, self.reference, candidates, count))
 
     def parity(

@@ -45,7 +45,7 @@ def _table_rows(graph: Graph, tensor: Tensor) -> int:
 
 def _scene(width: int, height: int, random: np.random.RandomState) -> Image.Image:
     """Shaded, textured shapes of all sizes in front of each other, and sometimes a figure."""
-    side = 192
+    side = int(np.clip(2 * max(width, height), 64, 192))
     scene = _texture(side, random)
     for _ in range(random.choice([1, 2, 4, 8, 16])):
         mask = Image.new("L", scene.size)

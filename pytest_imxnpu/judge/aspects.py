@@ -80,6 +80,21 @@ class Values(Aspect):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Confidences(Values):
+    """Scores from 0 to 1, mostly near 0. Losing them all is hardly further off than rounding, so the pattern counts."""
+
+    def distances(self, expected: Reading, actual: Reading) -> Array:
+        wanted, got = (np.clip(values, 0, 1) for values in aligned(expected[self.name], actual[self.name]))
+        # The 1 stands for a weak detection that both share, so that two empty answers are alike.
+        shared = (np.sqrt(wanted * got).sum(dtype=float) + 1) ** 2
+        squared_tangent = (wanted.sum(dtype=float) + 1) * (got.sum(dtype=float) + 1) / shared - 1
+        return np.append(super().distances(expected, actual), np.sqrt(max(0, squared_tangent)))
+
+    def least(self, expected: Reading, nudged: Reading) -> Array:
+        return np.append(super().least(expected, nudged)[:-1], 0.2)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Probabilities(Values):
     """A softmax makes much of an error near a tie, and nothing of it elsewhere. Logarithms undo that."""
 
@@ -93,7 +108,8 @@ class Probabilities(Values):
         return np.array([rms(self.logarithm(wanted) - self.logarithm(got)), rms(roots), total])
 
     def least(self, expected: Reading, nudged: Reading) -> Array:
-        least = self.distances(expected, nudged)
+        # An error of two steps weighs far more on a logarithm near zero than it does on a plain value.
+        least = 0.7 * self.distances(expected, nudged)
         least[2] = max(8 * (self.step or 0), 0.04 * expected[self.name].sum(dtype=float))
         return least
 
@@ -121,14 +137,14 @@ class Labels(Aspect):
         return f"{wrong.sum()} of {wrong.size} labels differ; most often {now:g} where the CPU has {was:g}"
 
 
-def values_aspect(name: str, shape: tuple[int, ...], **fields: Any) -> Values:
+def values_aspect(name: str, shape: tuple[int, ...], kind: type[Values] = Values, **fields: Any) -> Values:
     """Channels are the first or the last axis, whichever is shorter."""
     long_axes = [axis for axis, size in enumerate(shape) if size > 1]
     if len(long_axes) > 1:
         axis = min(long_axes[-1], long_axes[0], key=shape.__getitem__)
         if shape[axis] <= _MAX_CHANNELS and np.prod(shape) >= shape[axis] * _MIN_PER_CHANNEL:
-            return Values(name=name, axis=axis, channels=shape[axis], **fields)
-    return Values(name=name, **fields)
+            return kind(name=name, axis=axis, channels=shape[axis], **fields)
+    return kind(name=name, **fields)
 
 
 def aligned(first: Array, second: Array) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..graph.model import Graph
 from ..lab.loaded import Array
-from .aspects import Aspect, Reading, values_aspect
+from .aspects import Aspect, Confidences, Reading, Values, values_aspect
 from .boxes import Detections, Head, YoloHead, overlaps
 from .task import Scores, Task
 
@@ -80,6 +80,22 @@ def _best(found: Detections) -> str:
     return f"class {found.classes[0]:g} ({found.scores[0]:.2f}) at [{box}]"
 
 
+@dataclass(frozen=True, kw_only=True)
+class AnchorBoxes(Values):
+    """The boxes of all anchors. Those that see an object are far steadier than the rest, so they count apart too."""
+
+    def distances(self, expected: Reading, actual: Reading) -> Array:
+        distances = super().distances(expected, actual)
+        weights = np.clip(expected.get("objectness", expected["scores"]).max(0), 0, 1)
+        distances[1] = np.sum(weights * np.abs(expected[self.name] - actual[self.name]).mean(0)) / (weights.sum() + 0.1)
+        return distances
+
+    def least(self, expected: Reading, nudged: Reading) -> Array:
+        least = super().least(expected, nudged)
+        least[1] = least[0] / 2
+        return least
+
+
 class Matching(Task):
     """For any task whose reading has `detections`."""
 
@@ -143,6 +159,7 @@ class Detection(Matching):
                 values_aspect(
                     part,
                     (rows.stop - rows.start, head.anchors),
+                    {"boxes": AnchorBoxes, "scores": Confidences, "objectness": Confidences}.get(part, Values),
                     outputs=(position,),
                     step=self.encodings[position].step,
                 )

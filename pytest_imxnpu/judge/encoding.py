@@ -85,13 +85,12 @@ class Encoding:
         return np.where(np.abs(actual - expected) <= self.steps_at(expected) * 1.25, expected, actual)
 
     def nudged(self, reals: Array) -> Array:
-        """The least difference that is not forgiven, in half of the values that are not at rest."""
+        """The least difference that is not forgiven, in all values that are not at rest."""
         if self.is_label or not reals.size:
             return reals
         flat = reals.ravel()
         moving = np.flatnonzero(np.minimum(flat - flat.min(), np.abs(flat)) > 4 * (self.step or 0))
-        chosen = np.random.RandomState(0).permutation(moving)[: len(moving) // 2]
         signs = np.zeros(flat.size, np.float32)
-        signs[chosen] = np.resize([2, -2], len(chosen))
+        signs[moving[::2]], signs[moving[1::2]] = 2, -2
         signs[flat.argmax()], signs[flat.argmin()] = -2, 2
         return np.asarray(reals + signs.reshape(reals.shape) * self.steps_at(reals), np.float32)

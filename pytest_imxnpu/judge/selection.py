@@ -1,50 +1,66 @@
-"""Of many made-up inputs, choose those that the model answers most differently."""
+"""Of many made-up inputs, choose those that the model answers most differently, and most steadily."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from ..graph.model import Graph
+from ..graph.work import macs
+from ..lab.loaded import Array
 from .comparison import Input
 from .measuring import Answer, distances
 from .reference import Reference
 from .task import Task
 from .twins import Twin
 
-CANDIDATES = 192
-_BATCH = 24
-# In multiples of the least distance that the output's precision shows.
-_CLEARLY_APART = 6
+_BATCH, _MOST_BATCHES = 24, 8
+# The search may take this much arithmetic: a few seconds on one core.
+_MACS_BUDGET = 4e10
+# In multiples of an answer's own noise.
+_CLEARLY_APART = 5
+_PLAIN, _ROUNDED_OTHERWISE = Twin(), Twin(seed=1, lean=-0.4, by_channel=0.5, dither=True)
+
+
+def candidate_count(graph: Graph) -> int:
+    batches = _MACS_BUDGET / (_BATCH * max(1, macs(graph, graph.operators)))
+    return _BATCH * int(np.clip(batches, 1, _MOST_BATCHES))
 
 
 def most_telling(task: Task, reference: Reference, candidates: Sequence[Input], count: int) -> list[int]:
-    """It looks at more candidates only while those chosen are too much alike."""
+    """It looks at more candidates only while the best few are too much alike."""
     chosen: dict[int, Answer] = {}
+    noise: dict[int, Array] = {}
     for start in range(0, len(candidates), _BATCH):
-        numbers = range(start, min(start + _BATCH, len(candidates)))
-        started = [reference.start(candidates[number].arrays, Twin()) for number in numbers]
-        pool = chosen | {number: Answer(task, outputs()) for number, outputs in zip(numbers, started, strict=True)}
-        chosen, gaps = _farthest_first(task, pool, count)
-        if np.median(gaps) > _CLEARLY_APART:
+        batch = {number: candidates[number].arrays for number in range(start, start + _BATCH)}
+        pool = {number: Answer(task, reference.run(arrays, _PLAIN)) for number, arrays in batch.items()}
+        for number, answer in pool.items():
+            other = Answer(task, reference.run(batch[number], _ROUNDED_OTHERWISE))
+            noise[number] = _apart(answer, other) + np.array([least[0] for least in answer.least()]) / 2
+        chosen, gaps = _farthest_first(chosen | pool, noise, count)
+        if np.mean(gaps[1:4]) > _CLEARLY_APART:
             break
     return list(chosen)
 
 
-def _farthest_first(task: Task, pool: dict[int, Answer], count: int) -> tuple[dict[int, Answer], list[float]]:
-    first = next(iter(pool.values()))
-    least = np.array([distances[0] for distances in first.least()]) + 1e-30
+def _apart(answer: Answer, other: Answer) -> Array:
+    return np.array([row[0] for row in distances(answer.task, answer.reading, other.reading)])
+
+
+def _farthest_first(
+    pool: dict[int, Answer], noise: dict[int, Array], count: int
+) -> tuple[dict[int, Answer], list[float]]:
+    # One twin can miss an answer's noise by luck.
+    typical = np.mean(list(noise.values()), axis=0) / 2 + 1e-30
 
     def gaps_to(answer: Answer) -> dict[int, float]:
-        apart = {number: distances(task, answer.reading, other.reading) for number, other in pool.items()}
-        return {number: float(np.mean([row[0] for row in rows] / least)) for number, rows in apart.items()}
+        return {at: float(np.mean(_apart(answer, other) / (noise[at] + typical))) for at, other in pool.items()}
 
     chosen: dict[int, Answer] = {}
-    nearest, gaps = gaps_to(first), []
+    nearest, gaps = gaps_to(next(iter(pool.values()))), []
     while nearest and len(chosen) < count:
         number = max(nearest, key=nearest.__getitem__)
         gaps.append(nearest[number])
         chosen[number] = pool.pop(number)
-        nearest = {
-            other: min(gap, nearest[other]) if len(chosen) > 1 else gap
-            for other, gap in gaps_to(chosen[number]).items()
-        }
+        fresh = gaps_to(chosen[number])
+        nearest = {at: min(gap, nearest[at]) for at, gap in fresh.items()} if len(chosen) > 1 else fresh
     return chosen, gaps

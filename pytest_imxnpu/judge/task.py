@@ -6,7 +6,7 @@ from typing import Any
 
 from ..graph.model import Graph
 from ..lab.loaded import Array
-from .aspects import Aspect, Labels, Probabilities, Reading, aligned, values_aspect
+from .aspects import Aspect, Confidences, Labels, Probabilities, Reading, Values, aligned, values_aspect
 from .encoding import Encoding
 
 
@@ -67,4 +67,5 @@ class Task:
             return Labels(**common)
         if encoding.made_by == "SOFTMAX":
             return Probabilities(**common, step=encoding.step)
-        return values_aspect(shape=encoding.tensor.shape, step=encoding.step, **common)
+        kind = Confidences if encoding.made_by == "LOGISTIC" else Values
+        return values_aspect(shape=encoding.tensor.shape, kind=kind, step=encoding.step, **common)

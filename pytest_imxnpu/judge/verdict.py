@@ -11,7 +11,7 @@ from .measuring import Noise, Observation
 from .twins import TWINS
 
 # In multiples of the noise floor. benchmarks/verdicts.py measures what they lead to.
-OVERALL_LIMIT = 1.8
+OVERALL_LIMIT = 2.0
 SINGLE_LIMIT = 3.5
 # For a run whose values are flat, or repeat the run before it.
 _SUSPECT_LIMIT = 1.0
@@ -78,8 +78,8 @@ class _Floor:
         self._units = typical + 0.1 * typical.mean(0) + 0.5 * least + _TINY
         scaled = twins / self._units[:, None]
         uncertainty = np.sqrt(scaled.var(1).sum(0)) / len(scaled)
-        self._overall = np.maximum(_mean(scaled).max(0) + uncertainty, (least / self._units).mean(0)) + _TINY
-        self._pooled = np.maximum(twins.mean(0).max(0), least.mean(0))
+        self._overall = np.hypot(_mean(scaled).max(0) + uncertainty, (least / self._units).mean(0)) + _TINY
+        self._pooled = np.hypot(twins.mean(0).max(0), least.mean(0))
 
     def overall(self, distances: Sequence[Array]) -> float:
         """`distances` has a row for each input of the sample."""
@@ -88,7 +88,7 @@ class _Floor:
     def single(self, number: int, distances: Array, *, jumps: bool = True) -> float:
         floor = self._pooled
         if noise := self._noise.get(number):
-            own = np.maximum(noise.twins[self._index].max(0), noise.least[self._index] / 2)
+            own = np.hypot(noise.twins[self._index].max(0), noise.least[self._index] / 2)
             floor = np.maximum(np.maximum(own, floor), noise.jumps[self._index] / SINGLE_LIMIT if jumps else 0)
         return float((distances / (floor * self._allowance + _TINY)).max())
 

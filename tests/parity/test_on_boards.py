@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+
+from pytest_imxnpu import KNOWN_GOOD_INPUTS as PICTURES
+from pytest_imxnpu import KNOWN_GOOD_MODEL as MODEL
+from pytest_imxnpu import CheckFailed, RunError, assert_delegated, assert_latency, assert_parity, compare
+from pytest_imxnpu.findings import Finding
+from pytest_imxnpu.lab.host_cpu import Cpu
+
+BLANK = np.zeros((1, 48, 48, 3), np.int8)
+
+
+def codes_of(assertion, *arguments, **options):
+    with pytest.raises(CheckFailed) as raised:
+        assertion(*arguments, **options)
+    return {finding.code for finding in raised.value.findings if finding.severity == "error"}
+
+
+@pytest.mark.parametrize(("fault", "code"), [("stale-output", "dead-output"), ("garbage-output", "output-mismatch")])
+def test_faults_are_caught_without_inputs_and_by_the_short_check(on_board, fault, code):
+    assert codes_of(assert_parity, on_board(MODEL, fault)) == {code}
+    assert codes_of(assert_latency, on_board(MODEL, fault), BLANK, median_ms=1000) == {code}
+
+
+def test_assert_parity_and_compare_agree(on_board):
+    model = on_board()
+    on_the_board = assert_parity(model, PICTURES).metrics
+    assert compare(MODEL, PICTURES, model.run(PICTURES).outputs).metrics.items() <= on_the_board.items()
+
+
+def test_one_input_gets_companions_and_blank_ones_are_inconclusive(on_board):
+    assert assert_parity(on_board(), BLANK).metrics["preprocessing"] == "arrays: as they are; seeded"
+    model = on_board()
+    assert codes_of(assert_parity, model, [BLANK] * 5) == {"inconclusive"}
+    assert_latency(model, [BLANK] * 5, median_ms=1000)
+
+
+def test_wrong_output_once_found_fails_the_later_short_checks(on_board, monkeypatch):
+    model = on_board()
+    run = model._deployment.run
+    with monkeypatch.context() as patch:
+        patch.setattr(model._deployment, "run", lambda samples: ([a[:, ::-1]] for (a,) in run(samples)))
+        assert codes_of(assert_parity, model, PICTURES) == {"output-mismatch"}
+    assert_parity(model, PICTURES)
+    assert codes_of(assert_delegated, model) == {"output-mismatch"}
+
+
+def test_missing_a_limit_of_ones_own_is_no_wrong_output(on_board):
+    model = on_board()
+    assert codes_of(assert_parity, model, max_steps=0) == {"output-mismatch"}
+    assert_delegated(model)
+
+
+def test_the_boards_cpu_can_be_the_reference(on_board, pictures):
+    parity = assert_parity(on_board(), pictures[::4], reference="board")
+    assert "on the simulated board sim" in parity.metrics["reference"]
+    broken = on_board(MODEL, "garbage-output")
+    assert codes_of(assert_parity, broken, pictures[::4], reference="board") == {"output-mismatch"}
+
+
+def test_the_boards_cpu_stands_in_when_the_host_cannot_load_the_model(on_board, pictures, tmp_path, monkeypatch):
+    def run(cpu, *arguments, run=Cpu.run):
+        if cpu.on_host:
+            raise RunError(Finding(code="invoke-failed", blame="model", message="too old for this runtime"))
+        return run(cpu, *arguments)
+
+    monkeypatch.setenv("IMXNPU_CACHE", str(tmp_path))
+    monkeypatch.setattr(Cpu, "run", run)
+    parity = assert_parity(on_board(), pictures[::4])
+    assert [finding.code for finding in parity.findings if finding.severity == "warning"] == ["reference-on-board"]
+    assert "too old for this runtime" in str(parity)
+    assert "board" in parity.metrics["reference"]
+
+
+@pytest.mark.parametrize(("bsp", "outcome"), [("6.12.34", {"skipped": 2}), ("6.12.20", {"failed": 2})])
+def test_a_simulator_vouches_for_ones_own_file_only_when_it_shows_a_fault(run_tests, imxnpu, bsp, outcome):
+    assert imxnpu("convert", MODEL, "--for", f"sim:imx95@{bsp}", "-o", "own.tflite").ret == 0
+    source = """
+        from pytest_imxnpu import assert_accuracy
+        def test_parity(converted_model):
+            assert_parity(converted_model(MODEL, converted="own.tflite"), PICTURES)
+        def test_accuracy(converted_model):
+            assert_accuracy(converted_model(MODEL, converted="own.tflite"), PICTURES, min_score=0.5)
+    """
+    result = run_tests(source, "--board", "sim:imx95@6.12.34", "-rs")
+    result.assert_outcomes(**outcome)
+    result.stdout.fnmatch_lines(["*microcode-mismatch*" if "failed" in outcome else "*which you converted yourself*"])
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("split_concat_multi_io_uint8", {}),
+        ("two_signatures_int8", {"signature": "multiply"}),
+        ("add_two_inputs_dynamic_shape_float32", {"delegate": "cpu"}),
+        ("lstm_mnist_stateful_int8", {}),
+        ("mlperf_kws_int8", {}),
+    ],
+)
+def test_odd_models_pass_on_seeded_inputs(on_board, corpus, name, options):
+    parity = assert_parity(on_board(corpus / f"models/{name}.tflite", **options))
+    assert (parity.metrics["inputs"], parity.metrics["preprocessing"]) == (16, "seeded")
