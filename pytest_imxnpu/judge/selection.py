@@ -17,7 +17,7 @@ _BATCH, _MOST_BATCHES = 24, 8
 # The search may take this much arithmetic: a few seconds on one core.
 _MACS_BUDGET = 4e10
 # In multiples of an answer's own noise.
-_CLEARLY_APART = 5
+_CLEARLY_APART = 8
 _PLAIN, _ROUNDED_OTHERWISE = Twin(), Twin(seed=1, lean=-0.4, by_channel=0.5, dither=True)
 
 

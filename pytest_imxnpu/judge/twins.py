@@ -84,8 +84,8 @@ REFERENCE = Twin("reference")
 TWINS = (
     Twin("optimized", seed=1, dither=True),
     Twin(seed=2, by_channel=0.5),
-    Twin(seed=3, by_channel=0.75, dither=True),
-    Twin(seed=4, by_channel=0.75),
+    Twin(seed=3, by_channel=1, dither=True),
+    Twin(seed=4, by_channel=1),
     Twin(seed=5, by_layer=0.5, by_channel=0.5),
     Twin(seed=6, by_layer=0.5, by_channel=0.5, dither=True),
     Twin(seed=7, lean=0.5, by_channel=0.25),

@@ -11,7 +11,7 @@ from .measuring import Noise, Observation
 from .twins import TWINS
 
 # In multiples of the noise floor. benchmarks/verdicts.py measures what they lead to.
-OVERALL_LIMIT = 2.0
+OVERALL_LIMIT = 1.8
 SINGLE_LIMIT = 3.5
 # For a run whose values are flat, or repeat the run before it.
 _SUSPECT_LIMIT = 1.0
