@@ -9,9 +9,24 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from pytest_imxnpu.graph.editing import pack, unpack
 
 
+class Loaded:
+    """A model in this process. Call it with one sample's arrays."""
+
+    def __init__(self, content, kernels="AUTO"):
+        self._interpreter = Interpreter(model_content=content, experimental_op_resolver_type=OpResolverType[kernels])
+        self._interpreter.allocate_tensors()
+        self._inputs, self._outputs = self._interpreter.get_input_details(), self._interpreter.get_output_details()
+
+    def __call__(self, arrays):
+        self._interpreter.reset_all_variables()
+        for edge, array in zip(self._inputs, arrays, strict=True):
+            self._interpreter.set_tensor(edge["index"], np.ascontiguousarray(array))
+        self._interpreter.invoke()
+        return [self._interpreter.get_tensor(edge["index"]) for edge in self._outputs]
+
+
 def run_whole(content, samples, kernels="AUTO"):
-    interpreter = _interpreter(content, kernels)
-    return [_invoke(interpreter, arrays) for arrays in samples]
+    return list(map(Loaded(content, kernels), samples))
 
 
 class Layerwise:
@@ -23,8 +38,8 @@ class Layerwise:
     def run(self, arrays, after):
         """`after(operator, tensor, array)` returns what the layer hands on in place of `array`."""
         values = {tensor.index: array for tensor, array in zip(self.graph.inputs, arrays, strict=True)}
-        for operator, (interpreter, fed) in zip(self.graph.operators, self._layers, strict=True):
-            for index, array in zip(operator.outputs, _invoke(interpreter, [values[i] for i in fed]), strict=True):
+        for operator, (layer, fed) in zip(self.graph.operators, self._layers, strict=True):
+            for index, array in zip(operator.outputs, layer([values[i] for i in fed]), strict=True):
                 values[index] = after(operator, self.graph.tensors[index], array)
         return [values[tensor.index] for tensor in self.graph.outputs]
 
@@ -46,23 +61,4 @@ class Layerwise:
         layer.buffers = [schema.BufferT(), *(model.buffers[tensor.buffer] for tensor in subgraph.tensors)]
         for number, tensor in enumerate(subgraph.tensors, 1):
             tensor.buffer = number
-        return _interpreter(pack(layer), "AUTO"), fed
-
-
-def _interpreter(content, kernels):
-    interpreter = Interpreter(model_content=content, experimental_op_resolver_type=OpResolverType[kernels])
-    interpreter.allocate_tensors()
-    return interpreter, *([edge["index"] for edge in edges] for edges in _edges(interpreter))
-
-
-def _edges(interpreter):
-    return interpreter.get_input_details(), interpreter.get_output_details()
-
-
-def _invoke(loaded, arrays):
-    interpreter, inputs, outputs = loaded
-    interpreter.reset_all_variables()
-    for index, array in zip(inputs, arrays, strict=True):
-        interpreter.set_tensor(index, np.ascontiguousarray(array))
-    interpreter.invoke()
-    return [interpreter.get_tensor(index) for index in outputs]
+        return Loaded(pack(layer)), fed
