@@ -37,7 +37,7 @@ class Candidate:
 
     @property
     def hopeless(self) -> bool:
-        return self.hope_until is not None and time.monotonic() >= self.hope_until and not self._connecting
+        return self.hope_until is not None and time.monotonic() >= self.hope_until
 
     @property
     def connecting(self) -> bool:

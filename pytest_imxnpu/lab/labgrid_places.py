@@ -8,6 +8,7 @@ import secrets
 import socket
 import sys
 import threading
+import time
 from typing import Any
 
 from ..agent.wire import Frame, Header, Wire, WireClosed
@@ -22,6 +23,8 @@ from .ssh_settings import SshSettings
 _CLIENT_VARIABLES = ("LG_ENV", "LG_STATE", "LG_INITIAL_STATE", "STATE")
 # More than the keeper's own deadline for a request.
 _ANSWER_SECONDS = 60
+# A silent coordinator is asked no more often than this, or each test would wait for it.
+_REST_SECONDS = 30
 
 
 class Coordinator:
@@ -122,6 +125,7 @@ class Place:
         self._identity = coordinator.caller if borrowed else coordinator.me
         self._route: Route | None = None
         self._asked = False
+        self._next_look = 0.0
 
     @property
     def ssh(self) -> SshSettings | None:
@@ -143,9 +147,12 @@ class Place:
 
     def loss(self) -> Finding | None:
         """Why the place is no longer ours. While the coordinator is silent it can give the place to no one."""
+        if time.monotonic() < self._next_look:
+            return None
         try:
             facts = self._coordinator.ask("look", name=self.name)["place"]
         except BoardError:
+            self._next_look = time.monotonic() + _REST_SECONDS
             return None
         self.waiting = facts["waiting"] if facts and not self.borrowed else 0
         return None if facts and self._is_ours(facts) else self._taken_away(facts)

@@ -40,6 +40,8 @@ class Search:
         self._report = report
         self._began = time.monotonic()
         self._tried: set[Candidate] = set()
+        self._failed_once: set[Candidate] = set()
+        self._last_wait = ""
         self._announced: set[str] = set()
         self._relapses: collections.Counter[Candidate] = collections.Counter()
 
@@ -52,7 +54,7 @@ class Search:
                 if lost not in self._pool:
                     lost.leave()
             while not (found := self._look_at_each()):
-                if not self._revive_one() and all(board.hopeless for board in self._pool):
+                if not self._revive_one() and all(map(self._is_out, self._pool)):
                     raise BoardError(*self._failures, *(f for board in self._pool for f in self._reasons(board)))
                 time.sleep(_POLL_SECONDS)
         finally:
@@ -62,7 +64,14 @@ class Search:
                 self._warn_of(board.trouble[0])
         for finding in self._failures:
             self._warn_of(finding)
+        if self._last_wait:
+            message = f"The test began after {time.monotonic() - self._began:.0f} s of {self._last_wait}."
+            self._report(Finding(code="board-busy", severity="note", blame="lab", message=message))
         return found
+
+    def _is_out(self, board: Candidate) -> bool:
+        """A second look at a dead board is awaited only once, or several such boards could take turns for ever."""
+        return board.hopeless and (not board.connecting or board in self._failed_once)
 
     def _look_at_each(self) -> Tenure | None:
         for board in self._pool:
@@ -91,11 +100,13 @@ class Search:
             board.note_trouble((_busy(board.name, holder, seconds),), patience=0, pause=_REST_SECONDS)
         elif (news := f"waiting for {board.name}, which is held by {holder}") not in self._announced:
             self._announced.add(news)
+            self._last_wait = news
             self._progress(news)
 
     def _failed(self, board: Candidate, findings: tuple[Finding, ...]) -> None:
         timeouts, others_turn = board.entry.timeouts, board.holder is not None
         exclusive = board.place is not None and board.place.ssh is not None
+        self._failed_once.add(board)
         board.hang_up()
         patience = _REBOOT_PATIENCE * timeouts.connect if board.answered_before else 0
         if others_turn and self._recovery and self._recovery.remedies(board):
@@ -121,7 +132,7 @@ class Search:
         if self._recovery is None or any(board.connecting and not board.trouble for board in self._pool):
             return False
         for board in self._pool:
-            if not board.hopeless or board.place or time.monotonic() - self._began > board.entry.timeouts.queue:
+            if not self._is_out(board) or board.place or time.monotonic() - self._began > board.entry.timeouts.queue:
                 continue
             if board.entry.ssh and self._recovery.under_way(board):
                 board.next_try = board.hope_until = time.monotonic() + 1

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import pytest
 from _pytest.runner import runtestprotocol  # pytest has no public way to run a test without reporting it.
 
-from ..errors import BoardError
+from ..errors import BoardError, RunError
 from ..findings import Finding, errors_in
 from ..report.record import plain
 from . import state
@@ -25,6 +25,8 @@ class _Attempt:
 
 
 _ATTEMPT: pytest.StashKey[_Attempt] = pytest.StashKey()
+# A board may be lost while a test cleans up after one of these.
+_VERDICTS = (AssertionError, pytest.fail.Exception, RunError)
 
 
 class Retries:
@@ -77,7 +79,7 @@ class Retries:
     def _note(self, attempt: _Attempt, item: pytest.Item, when: str, error: BaseException) -> None:
         attempt.had_no_board |= when == "setup" and not self._lab.gave_board_to(item)
         loss = next((f for cause in _chain(error) for f in _losses(cause)), None)
-        if loss is None or attempt.had_no_board or any(isinstance(e, AssertionError) for e in _chain(error)):
+        if loss is None or attempt.had_no_board or any(isinstance(e, _VERDICTS) for e in _chain(error)):
             attempt.failed_otherwise = True
         elif isinstance(error, BoardError) and (model := self._killer(attempt, item, loss)):
             self._killers.add(model)

@@ -79,7 +79,7 @@ def test_waiters_are_served_in_order_and_a_killed_holder_or_waiter_blocks_nobody
 
 
 def test_a_long_job_gives_way_and_then_goes_on(start_job, run_tests, inventory, local, pytester):
-    inventory(evk=local(timeouts={"queue": 5}))
+    inventory(evk=local(timeouts={"queue": 20}))
     source = """
         @pytest.mark.parametrize("number", range(300))
         def test_long(board, number):
@@ -87,7 +87,9 @@ def test_a_long_job_gives_way_and_then_goes_on(start_job, run_tests, inventory, 
     """
     long_job = start_job(source, "--board=evk")
     wait_until(local.images[0].locked)
-    run_tests("def test_it(board): open('served', 'w').close()", "--board=evk").assert_outcomes(passed=1)
+    result = run_tests("def test_it(board): open('served', 'w').close()", "--board=evk")
+    result.assert_outcomes(passed=1)
+    assert f"process {long_job.pid}" in finding(result.record[0], "board-busy")["message"]
     assert [entry["outcome"] for entry in finish(long_job)] == ["passed"] * 300
 
 
