@@ -29,6 +29,7 @@ class Candidate:
         self.trouble: tuple[Finding, ...] = ()
         self.hope_until: float | None = None
         self.next_try = 0.0
+        self._given_up = False
         # It must pass the known-good model before its next test. `remedies` were tried since it last did.
         self.suspect = False
         self.remedies: dict[str, str] = {}
@@ -85,7 +86,13 @@ class Candidate:
         self.trouble = findings
         if self.hope_until is None or not mendable or not patience:
             self.hope_until = now + patience * mendable
-        self.next_try = now + (1 if now < self.hope_until else pause if mendable else math.inf)
+        self._given_up = now >= self.hope_until
+        self.next_try = now + (1 if not self._given_up else pause if mendable else math.inf)
+
+    def renew_patience(self) -> None:
+        """Patience that ran out while another board was in use proves nothing."""
+        if not self._given_up:
+            self.hope_until = None
 
     def hang_up(self) -> None:
         """Give up the lock or our place in its queue, but not the labgrid place."""

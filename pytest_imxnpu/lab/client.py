@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
+from ..agent.supervisor import HOST_SILENCE_SECONDS
 from ..agent.wire import Frame, WireClosed
 from ..errors import BoardError
 from ..findings import Finding
@@ -58,7 +59,7 @@ class AgentClient:
         self.closed = False
         self.abandoned: Finding | None = None
         self._waiting: collections.deque[Ticket] = collections.deque()
-        self._link, self._wire = launch(name, entry)
+        self._link, self._wire, self._pulse = launch(name, entry)
         places: dict[str, Any] = {"workdir": entry.workdir, "lock_dir": entry.lock_dir, "private": private}
         self.call("configure", "starting the agent", env=entry.env, cache_bytes=entry.cache_mb * 1e6, **places)
 
@@ -164,6 +165,8 @@ class AgentClient:
         raise self._lose(ticket, "the connection had already ended")
 
     def _lose(self, ticket: Ticket, reason: str, *evidence: str) -> BoardError:
+        if not self.abandoned and self._pulse.longest_pause >= HOST_SILENCE_SECONDS:
+            self.abandoned = _host_stalled(self.name, self._pulse.longest_pause)
         return BoardError(
             self.abandoned
             or Finding(
@@ -175,3 +178,13 @@ class AgentClient:
                 next_step="Look at its serial console. If the same model does this again, it brings the board down.",
             )
         )
+
+
+def _host_stalled(name: str, seconds: float) -> Finding:
+    return Finding(
+        code="board-lost",
+        blame="lab",
+        message=f"{name} gave up on this process, which stood still for {seconds:.0f} s.",
+        cause="pytest was suspended or starved, or a call held Python's GIL. The board then frees itself for others.",
+        next_step=f"The board is not at fault. Move native calls of over {HOST_SILENCE_SECONDS} s to a subprocess.",
+    )

@@ -18,14 +18,41 @@ from .link import Link, ProcessLink, unreachable
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127
 
 
-def launch(name: str, entry: BoardEntry) -> tuple[Link, Wire]:
+class Pulse:
+    """Passes a link's traffic on, and notes the longest time for which this process sent not even a heartbeat."""
+
+    def __init__(self, link: Link) -> None:
+        self.longest_pause = 0.0
+        self._link = link
+        self._quiet_since: float | None = None
+
+    def read(self, size: int) -> bytes:
+        try:
+            return self._link.read(size)
+        finally:
+            self._note_pause()
+
+    def write(self, data: memoryview) -> int:
+        self._note_pause()
+        self._quiet_since = None  # A write that blocks is the link's fault.
+        written = self._link.write(data)
+        self._quiet_since = time.monotonic()
+        return written
+
+    def _note_pause(self) -> None:
+        if (since := self._quiet_since) is not None:
+            self.longest_pause = max(self.longest_pause, time.monotonic() - since)
+
+
+def launch(name: str, entry: BoardEntry) -> tuple[Link, Wire, Pulse]:
     python = entry.python or ("python3" if entry.ssh or entry.prefix else sys.executable)
     command = [*entry.prefix, python, *PYTHON_ARGUMENTS]
     try:
         link = _open_link(entry, command)
     except OSError as error:
         raise _failed_to_start(name, entry, python, _NOT_FOUND, f"{command[0]}: {error.strerror}") from None
-    wire = Wire(link.read, link.write, _supervisor_line())
+    pulse = Pulse(link)
+    wire = Wire(pulse.read, pulse.write, _supervisor_line())
     try:
         deadline = time.monotonic() + max(entry.timeouts.connect, 0 if entry.ssh else 20)
         while not wire.greeted.wait(0.02):
@@ -36,7 +63,8 @@ def launch(name: str, entry: BoardEntry) -> tuple[Link, Wire]:
     except BaseException:
         link.close(0)
         raise
-    return link, wire
+    pulse.longest_pause = 0.0  # No heartbeat is sent before the agent's hello.
+    return link, wire, pulse
 
 
 @functools.cache

@@ -48,6 +48,8 @@ class Search:
     def run(self, lost: Candidate | None) -> Tenure:
         """`lost` went down in our hands, and is revived before any other is looked at."""
         found = None
+        for board in self._pool:
+            board.renew_patience()
         try:
             if lost:
                 self._revive(lost)

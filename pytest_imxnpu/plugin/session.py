@@ -213,8 +213,8 @@ def _declared_refusal(entry: BoardEntry, demands: Demands) -> str | None:
 
 def _resolve(folders: tuple[Path, ...], path: StrPath) -> Path:
     """The path or pattern in the first folder that has it; else in the first folder."""
-    relative = Path(path).expanduser()
+    relative = Path(os.path.expanduser(path))
     for folder in folders:
-        if (folder / relative).exists() or any(glob.iglob(str(relative), root_dir=folder, recursive=True)):
+        if os.path.exists(folder / relative) or any(glob.iglob(str(relative), root_dir=folder, recursive=True)):
             return folder / relative
     return folders[0] / relative
