@@ -197,6 +197,16 @@ def test_a_place_that_is_taken_away_is_left_at_once_and_never_power_cycled(job, 
     assert (lab.owners, left.restarts, left.image.processes()) == ({"left": "desk/someone"}, [], [])
 
 
+def test_a_run_outlives_its_coordinator(job, lab, pytester, tmp_path):
+    with contextlib.closing(LabgridLab(tmp_path)) as other:
+        other.export("rack", {"only": network_service(lab.boards["right"].server)})
+        other.add_place("only")
+        running = job({"place": "only", "coordinator": other.address}, f"{HOLD}\n{ANY}", "-s")
+        wait_until((pytester.path / "holding").exists)
+    running.stdin.write(b"\n")
+    assert [(entry["outcome"], entry["attempts"]) for entry in finish(running)] == [("passed", [])] * 2
+
+
 def test_labgrid_switches_the_power(job, lab):
     left = lab.boards["left"]
     left.restarts.clear()
@@ -221,6 +231,7 @@ def test_an_isolated_exporter_is_a_jump_host_and_its_password_is_used(job, lab, 
 
 def test_an_address_on_an_interface_goes_through_labgrids_helper(job, lab, start_server, image, tmp_path):
     board, gateway = start_server(env=image.env), start_server("dropbear")
+    write_script(gateway.home / "login", f'export PATH={gateway.home}/bin; exec sh -c "$1"')
     # The gateway's PATH holds no real sudo. The real helper binds its socket to the interface.
     stand_in = f'echo "$@" > {tmp_path}/helper; exec {gateway.home}/bin/nc "$4" "$5"'
     write_script(gateway.home / "bin/sudo", stand_in)

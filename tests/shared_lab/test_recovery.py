@@ -1,8 +1,12 @@
 """Retries, and bringing a board back no further than the inventory allows."""
 
+import signal
+import socket
+
 import pytest
 from junitparser import JUnitXml
-from shared_lab.jobs import boards_of, finding
+from shared_lab.jobs import boards_of, finding, finish
+from support.servers import wait_until
 
 HELPERS = """
     from pathlib import Path
@@ -50,8 +54,9 @@ def test_a_lost_test_runs_again_and_both_attempts_are_recorded(run_tests, invent
         "assert_latency(converted_model(MODEL), max_ms=1e-6)",
         "try: assert 1 == 2\n        finally: lose()",
         "with pytest.raises(AssertionError): assert_latency(converted_model(MODEL), max_ms=1e-6)\n        lose()",
+        "try: pytest.fail('wrong')\n        finally: lose()",
     ],
-    ids=["budget", "lost-in-clean-up", "caught-check"],
+    ids=["budget", "lost-in-clean-up", "caught-check", "pytest-fail"],
 )
 def test_a_verdict_is_never_retried(run_tests, inventory, evk, pytester, body):
     inventory(evk=evk.entry())
@@ -103,6 +108,61 @@ def test_a_dead_boards_work_moves_to_the_others(run_tests, inventory, rack):
     result = run_tests("def test_it(board): pass", "--board=imx8mp")
     assert boards_of(result.record) == ["second"]
     result.stdout.fnmatch_lines(["warning: [[]board-unreachable] Cannot connect*other boards do its work."])
+
+
+def test_a_board_that_restarts_while_another_is_in_use_is_waited_for(run_tests, inventory, rack):
+    old, new = rack(), rack()
+    inventory(old=old.entry(), new=new.entry())
+    new.image.write({"proc/sys/kernel/osrelease": "6.12.34"})
+    source = f"""
+        import os, threading, time
+
+        @pytest.mark.bsp(">=6.12")
+        def test_before(board): pass
+
+        @pytest.mark.bsp("<6.12")
+        def test_meanwhile(board):
+            board.run({new.request("blackout") + "; sleep 0.5"!r})
+            threading.Timer(1.5, os.system, [{new.request("glitch")!r}]).start()
+
+        @pytest.mark.bsp(">=6.12")
+        def test_after(board): pass
+    """
+    result = run_tests(source, "--board=imx8mp")
+    result.assert_outcomes(passed=3)
+    assert finding(result.record[2], "board-rebooted")
+
+
+def test_a_suspended_job_loses_its_board_and_does_not_blame_it(start_job, inventory, evk, pytester):
+    inventory(evk=evk.entry())
+    job = start_job("def test_it(board): Path('holding').touch(); input(); board.run(':')", "--board=evk", "-s")
+    wait_until((pytester.path / "holding").exists)
+    job.send_signal(signal.SIGSTOP)
+    wait_until(lambda: not evk.image.locked(), 60)
+    job.send_signal(signal.SIGCONT)
+    job.stdin.write(b"\n\n")
+    (entry,) = finish(job)
+    assert "this process, which stood still for 2" in finding(entry["attempts"][0], "board-lost")["message"]
+
+
+def test_a_board_that_says_nothing_does_not_hold_up_its_pool(run_tests, inventory, evk):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        frozen = evk.entry(timeouts={"connect": 100})
+        frozen["ssh"]["port"] = mute.getsockname()[1]
+        inventory(frozen=frozen, evk=evk.entry())
+        result = run_tests("def test_it(board): pass", "--board=imx8mp")
+    assert boards_of(result.record) == ["evk"]
+    assert result.duration < 60
+
+
+def test_a_board_whose_npu_stays_wedged_leaves_its_pool(run_tests, inventory, rack):
+    first, second = rack(), rack()
+    inventory(first=first.entry(timeouts={"invoke": 1}), second=second.entry())
+    source = CRASH_THEN_HEALTHY.format(first.wedge).replace('"segfault", "at": "load"', '"hang"')
+    result = run_tests(source, "--board=imx8mp")
+    assert (result.codes, boards_of(result.record)) == (["timeout"], ["first", "second"])
+    assert finding(result.record[1], "board-unhealthy")["severity"] == "warning"
+    assert first.restarts == []
 
 
 def test_a_board_that_stays_down_is_power_cycled_by_the_command(run_tests, inventory, evk):
