@@ -38,6 +38,9 @@ def with_errors(source: Graph, wrong: Collection[int], *, drift: bool) -> bytes:
         for tensor in source.tensors_at(operator.outputs[:1]):
             if operator.index in wrong and (error := _large_error(tensor, seed=original)):
                 operators.append(_follow(model, raw, *error))
+                # Near the input, that alone is a colour cast, which a good model sees through.
+                if len(tensor.shape) == 4:
+                    operators.append(_follow(model, operators[-1], "REVERSE_V2", np.array([1], np.int32), 0))
             elif drift and can_drift(source, operator):
                 operators.append(_follow(model, raw, "ADD", np.ones((), tensor.dtype), 0))
     main.operators = operators
@@ -68,16 +71,18 @@ def _follow(model: Any, operator: Any, kind: str, constant: np.ndarray[Any, Any]
     model.buffers.append(schema.BufferT(data=np.frombuffer(constant.tobytes(), np.uint8)))
     before.name, operand.name = "before the fault", "the fault"
     operand.buffer, operand.shape, operand.shapeSignature = len(model.buffers) - 1, list(constant.shape), None
+    if kind == "REVERSE_V2":
+        operand.type, operand.quantization = schema.TensorType.INT32, None
     if operand.quantization and operand.quantization.scale is not None:
         operand.quantization.zeroPoint = [zero_point]
     tensors += [before, operand]
     operator.outputs = [len(tensors) - 2, *map(int, operator.outputs[1:])]
-    code = getattr(schema.BuiltinOperator, kind)
+    code, name = getattr(schema.BuiltinOperator, kind), f"{kind.title().replace('_', '')}Options"
     model.operatorCodes.append(schema.OperatorCodeT(deprecatedBuiltinCode=code, builtinCode=code))
     return schema.OperatorT(
         opcodeIndex=len(model.operatorCodes) - 1,
         inputs=[len(tensors) - 2, len(tensors) - 1],
         outputs=[result],
-        builtinOptionsType=getattr(schema.BuiltinOptions, f"{kind.title()}Options"),
-        builtinOptions=schema.AddOptionsT(potScaleInt16=False) if kind == "ADD" else schema.MulOptionsT(),
+        builtinOptionsType=getattr(schema.BuiltinOptions, name),
+        builtinOptions=schema.AddOptionsT(potScaleInt16=False) if kind == "ADD" else getattr(schema, f"{name}T")(),
     )

@@ -4,6 +4,7 @@ import argparse
 import json
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from pytest_imxnpu.cli.boards import holding
 from pytest_imxnpu.convert import simulated_neutron
 from pytest_imxnpu.graph import editing
 from pytest_imxnpu.graph.model import parse_graph, read_graph
+from pytest_imxnpu.inputs import load_samples
 from pytest_imxnpu.lab.identity import identify, wanted_facts
 from pytest_imxnpu.lab.inventory import BoardEntry
 from pytest_imxnpu.lab.loaded import ModelFile
@@ -169,3 +171,18 @@ def test_a_cut_model_keeps_the_indices_of_its_original(simulate, tmp_path, fault
             model.run(PICTURE)
     else:
         assert "fault-idle" not in [finding.code for finding in model.run(PICTURE).findings]
+
+
+def test_a_wrong_operator_is_more_than_a_colour_cast(corpus):
+    movenet = read_graph(corpus / "models/movenet_lightning_int8.tflite")
+    [photo] = load_samples(next(corpus.glob("images/squat_pose.*")), movenet, Path)
+
+    def keypoints(content):
+        interpreter = Interpreter(model_content=content)
+        interpreter.allocate_tensors()
+        interpreter.set_tensor(movenet.inputs[0].index, photo.arrays[0])
+        interpreter.invoke()
+        return interpreter.get_tensor(movenet.outputs[0].index)[0, 0, :, :2]
+
+    moved = abs(keypoints(with_errors(movenet, [2], drift=False)) - keypoints(movenet.content)).max(1)
+    assert np.median(moved) > 0.2
