@@ -18,7 +18,7 @@ class Model:
         self._clock = runtime.clock_ns
 
     def partitions(self) -> list[dict[str, list[int]]]:
-        """Ask before allocation, which adds XNNPACK's partitions: they look just like the NPU's."""
+        """Allocation adds XNNPACK's, which look just like the NPU's. If XNNPACK fails then, it removes them all."""
         return [
             {ends: [int(index) for index in node[ends]] for ends in ("inputs", "outputs")}
             for node in self.interpreter._get_ops_details()

@@ -58,9 +58,9 @@ class Worker:
         return Frame({"ns": self._runtime.clock_ns() - start, "partitions": model.partitions()})
 
     def do_prepare(self, request: Frame) -> Frame:
-        start = self._runtime.clock_ns()
-        self._model(request).allocate()
-        return Frame({"ns": self._runtime.clock_ns() - start})
+        model, start = self._model(request), self._runtime.clock_ns()
+        model.allocate()
+        return Frame({"ns": self._runtime.clock_ns() - start, "partitions": model.partitions()})
 
     def do_unload(self, request: Frame) -> Frame:
         self._stopwatch = None

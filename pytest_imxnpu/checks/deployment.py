@@ -1,6 +1,7 @@
 """A prepared model on a board: what `Model` and the assertions work with."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..findings import Finding
@@ -33,7 +34,7 @@ class Deployment:
     def memo(self) -> dict[str, Any]:
         """What is known of this very model on this board, from this test or an earlier one."""
         options = tuple(sorted(option_texts(self.delegate.options).items()))
-        key = (self.source.sha256, self._file.sha256, self.delegate.kind, options, self.threads)
+        key = (self.source.sha256, self._file.sha256, self.delegate.kind, self.delegate.library, options, self.threads)
         memo: dict[str, Any] = self.context.lease.memo.setdefault(key, {})
         return memo
 
@@ -95,6 +96,13 @@ class Deployment:
             if quantized
             else "Export it with full integer quantization.",
         )
+        if self.load().delegate_reverted:
+            finding = replace(
+                finding,
+                blame="model",
+                cause="The delegate took its part. Then XNNPACK failed on the rest, and TFLite undid both, silently.",
+                next_step="Run benchmark_model on it with --use_xnnpack=true for XNNPACK's reason, and export it anew.",
+            )
         return [finding, *lease.suspicions]
 
     def in_loaded_order(self, sample: Sequence[Array]) -> list[Array]:

@@ -72,6 +72,7 @@ class LoadedModel:
         """With `beside`, the model joins that one's process."""
         self.request = request
         self.first_ms: float | None = None
+        self.delegate_reverted = False
         self._slot = next(_SLOTS)
         self._load_seconds, self._invoke_seconds = client.entry.timeouts.load, _invoke_deadline(client.entry)
         self._invoked = False
@@ -173,8 +174,11 @@ class LoadedModel:
             steps.append(self._ask("delegate", "load", timeout, library=request.library, options=request.options))
         settings = {name: getattr(request, name) for name in ("threads", "kernels", "stateful", "governor", "busy")}
         loaded = self._ask("load", "load", timeout, path=path, source=source, **settings)
-        steps += [loaded, self._ask("prepare", "prepare", timeout)]
-        partitions = [(partition["inputs"], partition["outputs"]) for partition in loaded.header["partitions"]]
+        prepared = self._ask("prepare", "prepare", timeout)
+        steps += [loaded, prepared]
+        applied, remaining = loaded.header["partitions"], prepared.header["partitions"]
+        partitions = [(partition["inputs"], partition["outputs"]) for partition in applied if partition in remaining]
+        self.delegate_reverted = bool(applied) and not partitions
         return partitions, sum(step.header["ns"] for step in steps) / 1e6
 
     def _frame(self, do: str, arrays: Sequence[Array] = (), **fields: Any) -> Frame:

@@ -210,6 +210,13 @@ LINES = (
         "The {delegate} delegate took {taken} of {nodes} nodes. That is not the NPU's share of the work: "
         "a converter fuses many operators into one node.",
     ),
+    Line(
+        "all previously applied delegates are reverted",
+        Meaning("not-delegated", "warning", "model"),
+        "TFLite undid every delegate, so all of the model runs on the CPU, whatever the lines before say.",
+        "XNNPACK failed on the operators that were left to the CPU.",
+        "The lines before this one say which. Export the model without them, or switch XNNPACK off.",
+    ),
     Aftermath(
         r"Encountered unresolved custom op: (?P<operator>ethos-u|NeutronGraph|NeutronOp|vsi-npu)",
         Meaning("delegate-unavailable", "error", "config"),

@@ -54,9 +54,11 @@ def _explain_run(lines: list[str]) -> list[Finding]:
     loaded = [npu for npu in NPUS if f"{npu.name}delegate" in squeezed.lower()]
     with_delegate = bool(loaded) or "EXTERNALdelegate" in squeezed
     findings = findings_of(hits)
-    took_some = any(finding.code == "delegated" for finding in findings)
+    reverted = "applieddelegatesarereverted" in squeezed
+    took_some = any(finding.code == "delegated" for finding in findings) and not reverted
     # With several subgraphs, a delegate that takes nothing of one may take all of another.
-    findings = [replace(f, severity="error") if f.code == "not-delegated" and not took_some else f for f in findings]
+    if not took_some and (with_delegate or not reverted):
+        findings = [replace(f, severity="error") if f.code == "not-delegated" else f for f in findings]
     for hit in hits:
         if (npu := NPU_OPERATORS.get(hit.fields.get("operator", ""))) and loaded and npu not in loaded:
             findings = [_wrong_npu(f, npu.title, loaded[0].title) if hit.text in f.evidence else f for f in findings]

@@ -92,6 +92,8 @@ def _steady_state(squeezed: str) -> tuple[int | None, dict[str, float]]:
 
 
 def _delegated(squeezed: str) -> bool | None:
+    if "applieddelegatesarereverted" in squeezed:
+        return False
     if re.search(r"Explicitlyapplied(?:EXTERNAL|GPU)delegate|:[1-9]\d*nodesdelegated", squeezed):
         return True
     return False if re.search(r"(?:Though|Failedtoapply)(?:EXTERNAL|GPU)delegate|:0nodesdelegated", squeezed) else None

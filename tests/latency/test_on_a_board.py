@@ -9,8 +9,10 @@ import time
 from pathlib import Path
 
 import pytest
-from support.servers import wait_until
+import support
+from support.servers import program, wait_until
 
+from pytest_imxnpu import KNOWN_GOOD_MODEL
 from pytest_imxnpu.graph import editing
 from pytest_imxnpu.graph.model import read_graph
 
@@ -30,6 +32,14 @@ def _board(image, inventory):
 @pytest.fixture
 def check(run_tests):
     return lambda body: run_tests(TEST + textwrap.indent(textwrap.dedent(body), "    "), "--board", "evk")
+
+
+def build_delegate(library, old, new):
+    """The test delegate, with one change to its source."""
+    source = Path(support.__file__).with_name("delegate.c").read_text()
+    assert old in source
+    command = [program("cc"), "-shared", "-fPIC", "-o", library, "-xc", "-", "-lm"]
+    subprocess.run(command, input=source.replace(old, new), text=True, check=True)
 
 
 def governors(image):
@@ -151,3 +161,28 @@ def test_the_simulated_runtime_works_over_ssh(run_tests, start_server, image, in
     metrics = result.record[0]["checks"][0]["metrics"]
     assert (metrics["median_ms"], metrics["after"]["governor"], metrics["estimated"]) == (20, "performance", True)
     assert governors(image) == ["ondemand", "powersave"]
+
+
+def test_a_delegate_that_tflite_undoes_as_it_allocates_took_nothing(check, image, pytester):
+    """Real LiteRT does that, with no exception, under a delegate that needs static shapes."""
+    build_delegate(image.delegate, "flags = 1;", "flags = 0;")
+    shapes = read_graph(KNOWN_GOOD_MODEL)
+    beyond_xnnpack = editing.unpack(shapes)
+    for index in shapes.operators[0].inputs[1:]:
+        quantization = beyond_xnnpack.subgraphs[0].tensors[index].quantization
+        quantization.scale = quantization.scale * 1e9
+    (pytester.path / "odd.tflite").write_bytes(editing.pack(beyond_xnnpack))
+    result = check("assert model.placement.partitions == 1\nassert_latency(converted_model('odd.tflite'), max_ms=1e4)")
+    assert result.codes == ["not-delegated"]
+    result.stdout.fnmatch_lines(["E *TFLite undid both*"])
+
+
+def test_a_pass_with_one_delegate_library_does_not_speak_for_another(check, image, tmp_path):
+    build_delegate(tmp_path / "dead.so", "round(256 *", "round(0 *")
+    result = check(f"""
+        assert_delegated(model, min_fraction=0)
+        other = npu.Delegate("npu", {str(tmp_path / "dead.so")!r})
+        assert_delegated(converted_model(MODEL, delegate=other), min_fraction=0)
+    """)
+    assert [entry["ok"] for entry in result.record[0]["checks"]] == [True, False]
+    assert result.codes == ["dead-output"]

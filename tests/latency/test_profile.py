@@ -215,3 +215,17 @@ def test_bad_usage_is_refused(profile, arguments, message):
     status, printed = profile(*arguments)
     assert status == 2
     assert message in printed
+
+
+def test_times_after_tflite_has_undone_the_delegate_are_withheld(profile, tmp_path):
+    undone = (
+        "INFO: Error in applying the default TensorFlow Lite delegate indexed at 0, "
+        f"and all previously applied delegates are reverted.\ncount=50 curr=7 avg=7{SUMMARY}"
+    )
+    applied = "Explicitly applied EXTERNAL delegate, and the model graph will be partially executed by the delegate\n"
+    (tmp_path / "npu.log").write_text(applied + undone)
+    (tmp_path / "cpu.log").write_text(undone)
+    status, printed = profile("--log", tmp_path / "npu.log")
+    assert (status, "[not-delegated]" in printed, "mean ms" in printed) == (1, True, False)
+    status, printed = profile("--log", tmp_path / "cpu.log")
+    assert (status, "mean ms" in printed) == (0, True)

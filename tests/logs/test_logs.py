@@ -110,6 +110,7 @@ SAMPLES = {
     "warning not-delegated": [
         "INFO: NeutronDelegate delegate: 0 nodes delegated out of 31 nodes with 0 partitions.",
         "Though EXTERNAL delegate is explicitly applied, the model graph will not be executed by the delegate.",
+        "INFO: Error in applying the default delegate, and all previously applied delegates are reverted.",
     ],
     "warning ignored-flag": ["WARN: Unconsumed cmdline flags: --mum_threads=4"],
     "note delegated": [
