@@ -8,6 +8,7 @@ from pathlib import Path
 from ..errors import ConfigError
 from ..graph.model import read_graph
 from ..lab.inventory import FILE_NAME
+from ..lab.ssh_settings import parse_address
 from ..platforms.socs import platform_named
 from .boards import holding
 
@@ -79,6 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _hardware(address: str, platform: str | None) -> str:
     address = address if "@" in address or address.startswith("ssh://") else f"ssh://{address}"
+    parse_address(address)
     if platform is None:
         with holding(address, argparse.Namespace(npu_boards=None, npu_fault=[])) as lease:
             platform = lease.platform.name

@@ -20,7 +20,9 @@ from ..errors import BoardError
 from . import ssh_trust
 from .link import STDERR_LIMIT, unreachable
 from .ssh_login import HostKeyCheck, Login
-from .ssh_settings import SshSettings
+from .ssh_settings import SshSettings, parse_address
+
+_MAX_JUMPS = 8
 
 # Paramiko logs a traceback for each failure that it also raises, and pytest would print it.
 _QUIET_LOG = logging.getLogger(__name__)
@@ -78,11 +80,7 @@ class FabricLink:
 
     def _open(self, ssh: SshSettings, command: str, timeout: float) -> paramiko.Channel:
         config = fabric.Config(lazy=True, ssh_config=_read_config(ssh.config or Path.home() / ".ssh" / "config"))
-        gateway = None
-        for hop in ssh.jump.split(",") if ssh.jump else ():
-            address = SshSettings.model_validate(hop)
-            gateway = fabric.Connection(address.host, address.user, address.port, config, gateway)
-        hop = board = fabric.Connection(ssh.host, ssh.user, ssh.port, config, gateway)
+        hop = board = _route(ssh, config, ssh.jump)
         while isinstance(hop, fabric.Connection):
             self._hops.insert(0, hop)
             hop = hop.gateway
@@ -103,6 +101,19 @@ class FabricLink:
                         transport.sock.shutdown(socket.SHUT_RDWR)
                 with contextlib.suppress(Exception):
                     transport.close()
+
+
+def _route(address: SshSettings, config: Any, jump: str | None, depth: int = 0) -> Any:
+    """A connection with its gateways. Fabric's own reading of ProxyJump knows neither `none` nor `ssh://`."""
+    jump = jump or config.base_ssh_config.lookup(address.host).get("proxyjump")
+    gateway = None if jump is None else False
+    if jump and jump.lower() != "none" and depth < _MAX_JUMPS:
+        earlier, _, last = jump.rpartition(",")
+        hop = SshSettings.model_validate(parse_address(last.strip()))
+        # `Host *` gives the jump host itself the same ProxyJump.
+        if (hop.host, hop.port) != (address.host, address.port):
+            gateway = _route(hop, config, earlier, depth + 1)
+    return fabric.Connection(address.host, address.user, address.port, config, gateway)
 
 
 def _connect(hop: Any, login: Login, host_keys: HostKeyCheck, timeout: float) -> None:

@@ -1,6 +1,7 @@
 """How a Fabric connection checks the host and logs in. Fabric's defaults do neither as ssh does."""
 
 import contextlib
+import fnmatch
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -42,7 +43,9 @@ class HostKeyCheck(paramiko.MissingHostKeyPolicy):
         self._name = host or (hop.host if hop.port == 22 else f"[{hop.host}]:{hop.port}")
         files = [ssh.known_hosts] if ssh.known_hosts else hop.ssh_config.get("userknownhostsfile", "").split()
         self._files = [Path(file).expanduser() for file in files or ["~/.ssh/known_hosts"]]
-        self._known = [] if self._policy == "ignore" else list(self._stored_keys())
+        stored = [] if self._policy == "ignore" else list(self._stored_keys())
+        self._known = [(path, key) for marker, path, key in stored if not marker]
+        self._revoked = [key for marker, _, key in stored if marker == "@revoked"]
 
     def transport(self, *arguments: Any, **options: Any) -> paramiko.Transport:
         """A transport that asks first for the kinds of key already known, as ssh does."""
@@ -55,6 +58,8 @@ class HostKeyCheck(paramiko.MissingHostKeyPolicy):
         return transport
 
     def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
+        if key in self._revoked:
+            raise ssh_trust.revoked_host_key(self._name)
         if self._policy == "ignore" or any(key == known for _, known in self._known):
             return
         if self._known:
@@ -68,19 +73,23 @@ class HostKeyCheck(paramiko.MissingHostKeyPolicy):
                 line_break = "" if file.read()[-1:] in (b"", b"\n") else "\n"
                 file.write(f"{line_break}{self._name} {key.get_name()} {key.get_base64()}\n".encode())
 
-    def _stored_keys(self) -> Iterator[tuple[Path, paramiko.PKey]]:
-        # Line by line, because Paramiko's own loader gives up at a line such as @cert-authority.
+    def _stored_keys(self) -> Iterator[tuple[str, Path, paramiko.PKey]]:
+        # Line by line, because Paramiko's own loader knows neither patterns nor markers such as @revoked.
         for path in filter(Path.is_file, self._files):
-            for line in path.read_text(errors="replace").splitlines():
+            for words in map(str.split, path.read_text(errors="replace").splitlines()):
                 with contextlib.suppress(InvalidHostKey, paramiko.SSHException, ValueError, IndexError):
-                    if any(map(self._is_this_host, line.split()[0].split(","))):
-                        entry = HostKeyEntry.from_line(" ".join(line.split()))
+                    marker = words.pop(0) if words[0].startswith("@") else ""
+                    names = [name for name in words[0].split(",") if self._matches(name.removeprefix("!"))]
+                    if names and not any(name.startswith("!") for name in names):
+                        entry = HostKeyEntry.from_line(" ".join(words))
                         if entry and entry.key:
-                            yield path, entry.key
+                            yield marker, path, entry.key
 
-    def _is_this_host(self, name: str) -> bool:
+    def _matches(self, pattern: str) -> bool:
         host = self._name.lower()
-        return name == paramiko.HostKeys.hash_host(host, name) if name.startswith("|1|") else name.lower() == host
+        if pattern.startswith("|1|"):
+            return pattern == paramiko.HostKeys.hash_host(host, pattern)
+        return fnmatch.fnmatchcase(host, pattern.lower().replace("[", "[[]"))
 
 
 class Login:

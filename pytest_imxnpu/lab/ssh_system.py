@@ -32,6 +32,8 @@ class SystemLink(ProcessLink):
             askpass = _write_askpass(Path(self._askpass_folder.name))
             env.update(SSH_ASKPASS=str(askpass), SSH_ASKPASS_REQUIRE="force", IMXNPU_SSH_PASSWORD=password)
         super().__init__([program, "-T", *_options(ssh, timeout), "--", ssh.host, command], env)
+        if password is not None:
+            Path(f"{askpass}.{self._process.pid}").touch()
 
     def close(self, patience: float) -> None:
         super().close(patience)
@@ -78,12 +80,14 @@ def _quoted(path: Path | str) -> str:
 
 
 def _write_askpass(folder: Path) -> Path:
-    """A program that prints the password from its environment, so that no file or command line holds it."""
+    """A program that prints the password from its environment, so that no file or command line holds it.
+
+    It answers only the ssh whose process id names a file beside it: the ssh for a jump host asks it too.
+    """
     if sys.platform == "win32":
-        script = folder / "askpass.cmd"
-        script.write_text(f'@"{sys.executable}" -c "import os; print(os.environ[\'IMXNPU_SSH_PASSWORD\'])"\n')
-    else:
-        script = folder / "askpass"
-        script.write_text("#!/bin/sh\nprintf '%s\\n' \"$IMXNPU_SSH_PASSWORD\"\n")
-        script.chmod(0o700)
+        message = "password_env does not work with client: system on Windows."
+        raise unreachable(message, "Use a key, or the default client.", blame="config")
+    script = folder / "askpass"
+    script.write_text('#!/bin/sh\ntest -e "$0.$PPID" && printf \'%s\\n\' "$IMXNPU_SSH_PASSWORD"\n')
+    script.chmod(0o700)
     return script

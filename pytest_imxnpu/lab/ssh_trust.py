@@ -21,7 +21,7 @@ def password_of(ssh: SshSettings) -> str | None:
 
 def check_files(ssh: SshSettings) -> None:
     for key, path in (("key", ssh.key), ("config", ssh.config)):
-        if path and not path.is_file():
+        if path and not os.path.isfile(path):
             raise unreachable(f"{path}: no such file.", f"Correct ssh.{key} in the inventory.", blame="config")
 
 
@@ -33,6 +33,11 @@ def changed_host_key(host: str, known_hosts: Path | str) -> BoardError:
         "For a board that gets a new key at each boot, set host_key: ignore.",
         blame="config",
     )
+
+
+def revoked_host_key(host: str) -> BoardError:
+    next_step = "Give the board a new host key, or remove the @revoked line from known_hosts."
+    return unreachable(f"The host key of {host} is marked as revoked.", next_step, blame="config")
 
 
 def unknown_host_key(host: str) -> BoardError:

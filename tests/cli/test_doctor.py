@@ -92,6 +92,7 @@ def test_what_init_writes_passes(imxnpu, pytester, own_model, tests):
 def test_init_asks_the_board_and_overwrites_nothing(imxnpu, pytester, start_server, image):
     server = start_server(env=image.env)
     (pytester.path / "test_npu.py").write_text("mine")
+    assert imxnpu("init", "root:hunter2@evk.example", "--platform", "imx95").ret == 2
     imxnpu("init", server.address).stdout.fnmatch_lines(["Wrote boards.yaml.", "Kept test_npu.py*"])
     written = (pytester.path / "boards.yaml").read_text()
     assert f'evk: {{platform: imx8mp, ssh: "{server.address}"}}' in written

@@ -3,6 +3,7 @@
 import signal
 import subprocess
 
+import asyncssh
 import pytest
 from support.servers import KINDS, PASSWORD, program, wait_until, write_key, write_script
 
@@ -125,11 +126,11 @@ def test_an_alias_and_a_jump_host_come_from_the_users_ssh_config(run_tests, pyte
     board, gate = start_server(password=PASSWORD, env=image.env), lay_cable(start_server())
     (pytester.path / ".ssh/config.d").mkdir(parents=True)
     (pytester.path / ".ssh/config").write_text(
-        f"Include config.d/*\nHost gate\n  HostName 127.0.0.1\n  Port {gate.port}\n  User root\n"
+        "Include config.d/*\nHost gate\n  HostName 127.0.0.1\n  ProxyJump none\n"
     )
     (pytester.path / ".ssh/config.d/lab").write_text(
         f'Host evk\n  HostName 127.0.0.1\n  Port {board.port}\n  User root\n  IdentityFile "{board.key}"\n'
-        "  ProxyJump gate\n"
+        f"  ProxyJump ssh://root@gate:{gate.port}\n"
     )
     run_tests(HELLO, "--board", "ssh://evk").assert_outcomes(passed=1)
     assert gate.connections == 1
@@ -143,6 +144,30 @@ def test_a_jump_host_comes_from_the_inventory(run_tests, start_server, lay_cable
         config.write(f'StrictHostKeyChecking accept-new\nUserKnownHostsFile "{tmp_path}/known hosts"\n')
     run_tests(HELLO, "--board", "evk").assert_outcomes(passed=1)
     assert gate.connections == 1
+
+
+def test_the_boards_password_is_not_offered_to_a_jump_host(
+    run_tests, start_server, board_at, client, monkeypatch, tmp_path
+):
+    gate = start_server(password=PASSWORD)
+    board_at(start_server(password=PASSWORD), client=client, jump=f"root@127.0.0.1:{gate.port}", password_env="SECRET")
+    monkeypatch.setenv("SECRET", PASSWORD)
+    with (tmp_path / "ssh_config").open("a") as config:
+        config.write(f'StrictHostKeyChecking accept-new\nUserKnownHostsFile "{tmp_path}/known hosts"\n')
+    run_tests(HELLO, "--board", "evk").stdout.fnmatch_lines(["*login of * was refused*"])
+
+
+def test_patterns_and_revocations_in_known_hosts_count(run_tests, start_server, board_at, tmp_path):
+    server, other_key = start_server(), write_key(tmp_path / "other")
+    own_key = asyncssh.read_private_key(server.home / "host_key").export_public_key().decode()
+    board_at(server)
+    for line, outcome in (
+        (f"[127.0.0.*]:{server.port} {other_key}", "*has changed*"),
+        (f"@revoked * {own_key}", "*marked as revoked*"),
+        (f"*,![127.0.0.1]:* {other_key}", "*1 passed*"),
+    ):
+        (tmp_path / "known hosts").write_text(line)
+        run_tests(HELLO, "--board", "evk").stdout.fnmatch_lines([outcome])
 
 
 @pytest.mark.parametrize("kind", ["asyncssh", "dropbear"])
