@@ -1,7 +1,9 @@
 """`imxnpu check`: a gate without a file. pytest runs it, and its exit status is pytest's."""
 
 import argparse
+import glob
 import json
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -9,10 +11,10 @@ from typing import Any
 
 import pytest
 
+from ..checks.check import require_number
 from ..errors import ConfigError
 from ..graph.model import read_graph
-from ..lab.inventory import find_inventory
-from .boards import add_inventory_option
+from .boards import add_inventory_option, inventory_path
 
 _LIMITS = {
     "delegation": {"min_fraction": "the share of MACs that must be on the NPU (default: 0.9)"},
@@ -54,7 +56,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     try:
         read_graph(arguments.model)
-        inventory = find_inventory(arguments.npu_boards, Path.cwd(), Path.cwd())
+        _check_flags(arguments)
+        inventory = inventory_path(arguments)
     except ConfigError as error:
         print(f"imxnpu: {error}", file=sys.stderr)
         return pytest.ExitCode.USAGE_ERROR
@@ -67,6 +70,23 @@ def run(arguments: argparse.Namespace) -> int:
         gate.write_text(json.dumps(_gate(arguments), ensure_ascii=False), encoding="utf-8")
         quiet = ["-q", "-ra", "-p", "no:cacheprovider", "--assert=plain"]
         return pytest.main([str(gate), "-c", str(settings), f"--confcutdir={folder}", *quiet, *options])
+
+
+def _check_flags(arguments: argparse.Namespace) -> None:
+    """The gate's own messages would name a temporary file, not the flag."""
+    for name in ("inputs", "converted", "dataset"):
+        path = getattr(arguments, name)
+        if path and not (os.path.exists(path) or glob.glob(str(path), recursive=True)):
+            raise ConfigError(f"--{name}: {path} does not exist.")
+    for kind, limits in _LIMITS.items():
+        for name in limits:
+            flag, value = f"--{name.replace('_', '-')}", getattr(arguments, name)
+            if kind == "latency":
+                require_number(flag, value, above=0)
+            else:
+                require_number(flag, value, within=(0, 1))
+    if (arguments.dataset is None) != (arguments.min_score is None and arguments.max_drop is None):
+        raise ConfigError("--dataset goes with --min-score or --max-drop.")
 
 
 def _gate(arguments: argparse.Namespace) -> dict[str, Any]:

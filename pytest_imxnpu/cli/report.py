@@ -7,9 +7,9 @@ from ..errors import ConfigError
 from ..platforms.socs import platform_named
 from ..report.files import replace_file
 from ..report.html import as_html
-from ..report.jobs import merged_junit, read_job
+from ..report.jobs import is_from_a_job, merged_junit, read_job
 from ..report.matrix import Matrix, as_markdown, as_text
-from ..report.record import Result, record_text, result_text
+from ..report.record import Result, completed_a_check, record_text, result_text
 
 _FORMS = {"junit": "one JUnit file", "markdown": "a Markdown summary", "html": "one HTML page", "json": "one record"}
 
@@ -34,8 +34,9 @@ def run(arguments: argparse.Namespace) -> int:
     outputs = {form: out for form in _FORMS if (out := getattr(arguments, form)) is not None}
     files = list({path.resolve(): path for path in arguments.files}.items())
     for out in outputs.values():
-        if Path(out).resolve() in dict(files):
-            raise ConfigError(f"{out} is one of the files to read, and would be overwritten.")
+        # In `--json *.json`, the shell makes the first job's file the output.
+        if Path(out).resolve() in dict(files) or is_from_a_job(Path(out)):
+            raise ConfigError(f"{out} holds a job's results, and would be overwritten. Name the files to read first.")
     jobs = [read_job(path) for _, path in files]
     results = [result for job in jobs for result in job.results]
     problems = [problem for job in jobs for problem in job.problems]
@@ -49,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
         "junit": lambda: merged_junit(jobs, problems),
         "markdown": lambda: as_markdown(matrix),
         "html": lambda: as_html(matrix),
-        "json": lambda: record_text(map(result_text, results), exit_status=int(matrix.failed)),
+        "json": lambda: record_text(map(result_text, results), exit_status=int(matrix.failed), merged=True),
     }
     for form, out in outputs.items():
         if out == "-":
@@ -62,5 +63,5 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _on_hardware(results: list[Result], platform: str) -> bool:
-    boards = [result["board"] for result in results if result["checks"]]
+    boards = [result["board"] for result in results if completed_a_check(result)]
     return any(board["platform"] == platform and not board["simulated"] for board in boards)

@@ -1,6 +1,8 @@
 """Read a YAML file that people write, and point at the line of each mistake."""
 
 import codecs
+import contextlib
+import os
 import re
 import typing
 from pathlib import Path
@@ -33,12 +35,14 @@ def checked(function: typing.Callable[[Any], Any]) -> pydantic.AfterValidator:
             return function(value)
         except ConfigError as error:
             raise ValueError(str(error)) from None
+        except OSError as error:
+            raise ValueError(error.strerror) from None
 
     return pydantic.AfterValidator(validate)
 
 
 def _beside_the_file(path: Path, info: pydantic.ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", "."), path.expanduser()).absolute()
+    return Path((info.context or {}).get("folder", "."), os.path.expanduser(path)).absolute()
 
 
 HostPath = typing.Annotated[Path, pydantic.AfterValidator(_beside_the_file)]
@@ -122,6 +126,7 @@ def _compose(path: Path) -> yaml.Node | None:
     if pasted := re.search("^[^#\"'\n]*?(^|[ :,-])\u00a0", text, re.MULTILINE):
         line = text.count("\n", 0, pasted.start()) + 1
         raise ConfigError(f"{path}:{line}: it holds a no-break space. Type an ordinary one in its place.")
+    _refuse_bulk(path, text)
     try:
         return yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
@@ -137,6 +142,19 @@ def _compose(path: Path) -> yaml.Node | None:
         raise ConfigError(f"{path}:{line}: not valid YAML: it holds a control character.") from None
     except RecursionError:
         raise ConfigError(f"{path}: nested more than {MAX_DEPTH} levels deep.") from None
+
+
+def _refuse_bulk(path: Path, text: str) -> None:
+    """Count with the quick parser, before the slow one, which explains mistakes better, builds anything."""
+    depth = values = 0
+    with contextlib.suppress(yaml.YAMLError):
+        for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            values += isinstance(event, yaml.NodeEvent)
+            if depth > MAX_DEPTH:
+                raise ConfigError(f"{path}: nested more than {MAX_DEPTH} levels deep.")
+            if values > MAX_VALUES:
+                raise ConfigError(f"{path}: more than the limit of {MAX_VALUES} values.")
 
 
 def _read_text(path: Path) -> str:

@@ -28,8 +28,11 @@ def pytest_configure(config: pytest.Config) -> None:
     chosen = options.read(config)
     if config.option.help or getattr(config.option, "markers", False):
         return
-    lab = None
     try:
+        if not hasattr(config, "workerinput") and (chosen.boards or chosen.json or chosen.html):
+            from .reporting import Reporter
+
+            config.pluginmanager.register(Reporter(config, chosen), "imxnpu-report")
         if chosen.boards:
             from .session import LabSession
 
@@ -41,10 +44,6 @@ def pytest_configure(config: pytest.Config) -> None:
                 config.stash[state.BASELINES] = Baselines(chosen, lab.targets)
         else:
             options.refuse_without_board(config, chosen)
-        if not hasattr(config, "workerinput") and (lab or chosen.json or chosen.html):
-            from .reporting import Reporter
-
-            config.pluginmanager.register(Reporter(config, chosen, lab), "imxnpu-report")
     except ConfigError as error:
         raise pytest.UsageError(str(error)) from None
 

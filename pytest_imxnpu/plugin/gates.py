@@ -81,14 +81,23 @@ def _markers(model: PlannedModel, kind: str) -> Iterator[pytest.MarkDecorator]:
 def _check(model: PlannedModel, kind: str, board: Board, converted_model: ModelFactory) -> None:
     if board.platform not in model.checks[kind]:
         raise CannotJudge(f"the gate sets no {kind} check of {model.name} for {board.platform}")
-    settings, keywords = model.settings, dict(model.checks[kind][board.platform])
-    if kind in ("parity", "latency") and (inputs := keywords.get("inputs", settings.inputs)):
+    settings = model.settings
+    converted = (settings.converted or {}).get(board.platform)
+    subject = converted_model(model.source, converted=converted, signature=settings.signature, threads=settings.threads)
+    if kind != "parity" and model.checks.get("parity", {}).get(board.platform):
+        from ..checks.own_limits import establish_parity
+
+        establish_parity(subject, **_keywords(model, "parity", board.platform))
+    getattr(pytest_imxnpu, _ASSERTIONS[kind])(subject, **_keywords(model, kind, board.platform))
+
+
+def _keywords(model: PlannedModel, kind: str, platform: str) -> dict[str, Any]:
+    keywords = dict(model.checks[kind][platform])
+    if kind in ("parity", "latency") and (inputs := keywords.get("inputs", model.settings.inputs)):
         keywords["inputs"] = [_as_argument(pictures) for pictures in inputs]
     if "dataset" in keywords:
         keywords["dataset"] = _as_argument(keywords["dataset"])
-    converted = (settings.converted or {}).get(board.platform)
-    subject = converted_model(model.source, converted=converted, signature=settings.signature, threads=settings.threads)
-    getattr(pytest_imxnpu, _ASSERTIONS[kind])(subject, **keywords)
+    return keywords
 
 
 def _as_argument(pictures: Pictures) -> object:

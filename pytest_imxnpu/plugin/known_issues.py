@@ -55,8 +55,8 @@ def apply(
     if not holding:
         return
     reason = "; ".join(map(str, holding))
-    codes = {finding.code for finding in errors_in(raised)}
-    if report.failed and codes and codes <= {code for issue in holding for code in issue.codes}:
+    codes = {finding.code for finding in errors_in(record.findings)}
+    if report.failed and errors_in(raised) and codes <= {code for issue in holding for code in issue.codes}:
         report.outcome, report.wasxfail = "skipped", reason
     elif report.passed and report.when == "call":
         report.wasxfail = reason

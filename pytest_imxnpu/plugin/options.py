@@ -73,7 +73,7 @@ def read(config: pytest.Config) -> Options:
         folder = config.inipath.parent if config.inipath and not flag else config.invocation_params.dir
         return folder / os.path.expanduser(flag or ini) if flag or ini else None
 
-    return Options(
+    chosen = Options(
         boards=values("npu_board"),
         inventory=path("npu_boards"),
         require_hardware=config.getoption("npu_require_hardware") or config.getini("npu_require_hardware"),
@@ -84,6 +84,12 @@ def read(config: pytest.Config) -> Options:
         save_baseline=path("npu_save_baseline"),
         max_slowdown=str(config.getoption("npu_max_slowdown") or config.getini("npu_max_slowdown")),
     )
+    files = [chosen.json, chosen.html, *{chosen.inventory, chosen.baseline, chosen.save_baseline}]
+    resolved = [os.path.realpath(file) for file in files if file]
+    for report in filter(None, files[:2]):
+        if resolved.count(os.path.realpath(report)) > 1:
+            raise pytest.UsageError(f"{report} is given for two options, and the report would overwrite it.")
+    return chosen
 
 
 def refuse_without_board(config: pytest.Config, chosen: Options) -> None:

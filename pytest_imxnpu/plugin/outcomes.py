@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from ..errors import CannotJudge, CheckFailed, ImxNpuError
+from ..errors import CannotJudge, CheckFailed, ConfigError, ImxNpuError, ModelError
+from ..findings import Blame, Finding
 from . import state
 
 if TYPE_CHECKING:
@@ -72,6 +73,9 @@ def _record(item: pytest.Item, error: BaseException | None, report: pytest.TestR
 
         record = record_of(item)
     raised = error.findings if isinstance(error, _OURS) else ()
+    if isinstance(error, ConfigError) and not raised:
+        blame: Blame = "model" if isinstance(error, ModelError) else "config"
+        raised = (Finding(code="bad-input", blame=blame, message=str(error)),)
     record.add(raised)
     known_issues.apply(item.stash[state.DEMANDS].known_issues, record, raised, report)
     if report.when == "call" and report.failed and raised and state.CONTEXT in item.stash:

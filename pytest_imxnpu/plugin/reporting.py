@@ -12,7 +12,7 @@ import pytest
 from ..errors import ConfigError
 from ..findings import printable
 from ..report.files import replace_file
-from ..report.record import Result, TestRecord, plain, record_text, result_text, status_problems
+from ..report.record import Result, TestRecord, completed_a_check, plain, record_text, result_text, status_problems
 from ..report.table import SIMULATED_NOTE, closing_table
 from . import state
 from .options import Options
@@ -34,21 +34,25 @@ class _Finished(NamedTuple):
 
 
 class Reporter:
-    def __init__(self, config: pytest.Config, options: Options, lab: LabSession | None) -> None:
+    def __init__(self, config: pytest.Config, options: Options) -> None:
         self._config = config
         self._options = options
-        self._lab = lab
         self._runs_tests = not any(
             config.getoption(name, False) for name in ("collectonly", "setuponly", "showfixtures")
         )
         self._finished: list[_Finished] = []
         self._running: dict[tuple[str, Any], dict[str, str]] = {}
         self._problems: list[str] = []
+        self._skipped_inside: set[str] = set()
         self._next_write = 0.0
         if self._runs_tests:
-            # Now, so that a bad path costs no board time, and a killed run leaves no old report behind.
+            # Now, so that a bad path costs no board time, and a run that is refused or killed leaves no old report.
             self._write_json(None)
             self._write_html(status_problems("pytest", None, []))
+
+    @property
+    def _lab(self) -> LabSession | None:
+        return self._config.stash.get(state.LAB, None)
 
     @property
     def _results(self) -> list[Result]:
@@ -64,6 +68,8 @@ class Reporter:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         key = (report.nodeid, getattr(report, "node", None))  # With --dist each, several workers run one test.
         ending = _ending(report, self._running.pop(key, {"outcome": "passed", "message": ""}))
+        if report.when == "call" and report.skipped:
+            self._skipped_inside.add(_file(report.nodeid))
         if report.when in ("setup", "call"):
             self._running[key] = ending
         elif hasattr(report, "imxnpu"):
@@ -72,11 +78,13 @@ class Reporter:
             names = {"test": report.nodeid, "case": report.nodeid, "target": None}
             self._add({**names, **ending, **plain(TestRecord())}, position=0, gate=False)
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if not self._runs_tests:
             return
         if session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) or self._finished:
             self._problems += self._run_problems()
+            self._tell_junit()
         if self._problems and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         try:
@@ -117,15 +125,26 @@ class Reporter:
         """What fails the run although no test need have failed."""
         if self._lab is None:
             return
-        checked = {result["target"] for result in self._results if result["checks"]}
+        checked = {result["target"] for result in self._results if completed_a_check(result)}
         for target in self._lab.targets if self._options.require_hardware else ():
             if target.id not in checked:
                 yield f"--npu-require-hardware: {target.name} completed no check."
         gates = [finished.result for finished in self._finished if finished.gate]
-        if gates and all(result["outcome"] == "skipped" for result in gates):
-            yield "The gate checked nothing: each of its tests was skipped on these boards."
+        judging = {_file(result["test"]) for result in gates if result["outcome"] != "skipped"}
+        # Beside others, a gate may be for other platforms or BSPs; one that is for these must check something.
+        for file in sorted({_file(result["test"]) for result in gates} - judging):
+            if not judging or file in self._skipped_inside:
+                yield f"The gate {file} checked nothing: each of its tests was skipped on these boards."
         if baselines := self._config.stash.get(state.BASELINES, None):
             yield from baselines.finish(self._results)
+
+    def _tell_junit(self) -> None:
+        """Its file has no exit status, and only a failed report makes it red."""
+        plugins = self._config.pluginmanager
+        others = [plugins.get_plugin(name) for name in ("session", "terminalreporter", "lfplugin")]
+        log = plugins.subset_hook_caller("pytest_collectreport", [plugin for plugin in others if plugin])
+        if self._problems:
+            log(report=pytest.CollectReport("imxnpu", "failed", "\n".join(self._problems), []))
 
     def _write_json(self, exit_status: int | None) -> None:
         if self._options.json and (exit_status is not None or not self._options.json.is_char_device()):
@@ -138,6 +157,10 @@ class Reporter:
             from ..report.matrix import Matrix
 
             replace_file(self._options.html, as_html(Matrix(self._results, problems)))
+
+
+def _file(test: str) -> str:
+    return test.partition("::")[0]
 
 
 def _ending(report: pytest.TestReport, so_far: dict[str, str]) -> dict[str, str]:

@@ -15,6 +15,8 @@ FOLDER = Path(__file__).parents[1] / "schemas"
 _TEXT, _SWITCH = {"type": "string"}, {"type": ["boolean", "null"]}
 _SHORT_FORMS: dict[str, Any] = {
     "SshSettings": _TEXT,
+    "LabgridSettings": _TEXT,
+    "Recover": {"type": ["string", "boolean"]},
     "Pictures": _TEXT,
     "_for_every_platform": _TEXT,
     "_bare_key_means_defaults": _SWITCH,

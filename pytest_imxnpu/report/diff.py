@@ -1,6 +1,7 @@
 """What got worse between two runs, by cause."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,22 @@ class Side:
 
     passed: Baseline
     failed: list[Result] = field(default_factory=list)
+
+    @cached_property
+    def targets(self) -> set[str]:
+        return {entry.target for entry in self.passed} | {result["target"] for result in self.failed}
+
+    def stands_for(self, own_target: str, target: str) -> bool:
+        """Another board of the platform stands in only for one that this side does not have."""
+        return own_target == target or target not in self.targets
+
+    def passed_check(self, entry: Entry) -> Entry | None:
+        found = self.passed.counterpart(entry)
+        return found if found and self.stands_for(found.target, entry.target) else None
+
+    def codes_of(self, test: str, platform: str, target: str) -> set[str]:
+        same = [r for r in self.failed if _where(r) == (test, platform) and self.stands_for(r["target"], target)]
+        return {code for result in same for code in _codes(result)}
 
 
 @dataclass
@@ -50,6 +67,7 @@ def read_side(path: Path) -> dict[bool, Side]:
             simulated = result["board"]["simulated"]
             side = sides.setdefault(simulated, Side(Baseline(simulated)))
             side.passed.add_results([result])
+            side.passed.stacks.update({entry.stack: software_of(result["board"]) for entry in entries_of(result)})
             side.failed += [result] if result["outcome"] in ("failed", "error", "xfailed") else []
     return sides
 
@@ -61,35 +79,31 @@ def compare_files(old_path: Path, new_path: Path, max_slowdown: float) -> Differ
     difference = Difference(simulated=True in old)
     for simulated, side in old.items():
         _compare(side, new.get(simulated) or Side(Baseline(simulated)), difference, max_slowdown)
-    if not difference.compared:
+    if not difference.compared and not difference.worse:
         raise ConfigError(f"{old_path} and {new_path} have no test in common on any platform.")
     return difference
 
 
 def _compare(old: Side, new: Side, difference: Difference, max_slowdown: float) -> None:
-    for entry in new.passed:
-        if before := old.passed.counterpart(entry):
-            difference.compared += 1
+    # A check that missed its own limit may still tell by how much it moved.
+    failed_checks = [entry for result in new.failed for entry in entries_of(result)]
+    for entry in [*new.passed, *failed_checks]:
+        if before := old.passed_check(entry):
             for change in changes_for_the_worse(before, entry, max_slowdown):
                 difference.add(change.cause, f"{entry.model} on {entry.target}: {change.text}")
             _note_stacks(difference, old, before, entry.target, new.passed.stacks.get(entry.stack, {}))
-    failed_before = {(*_where(result), code) for result in old.failed for code in _codes(result)}
-    difference.compared += len(set(map(_where, old.failed)) & {(entry.test, entry.platform) for entry in new.passed})
-    first_entries = {(entry.test, entry.platform): entry for entry in old.passed}
+        difference.compared += bool(before or old.codes_of(entry.test, entry.platform, entry.target))
     for result in new.failed:
-        difference.compared += 1
-        if before := first_entries.get(_where(result)):
-            _note_stacks(difference, old, before, result["target"], software_of(result["board"]))
-        # A check that missed its own limit may still tell by how much it moved.
-        for entry in entries_of(result):
-            before = old.passed.counterpart(entry)
-            for change in changes_for_the_worse(before, entry, max_slowdown) if before else ():
-                difference.add(change.cause, f"{entry.model} on {entry.target}: {change.text}")
-        for code in [code for code in _codes(result) if (*_where(result), code) not in failed_before][:1]:
-            difference.add(f"Newly failing: {code}", f"{result['test']}: {why(result)}")
+        difference.compared += not result["checks"]
+        known = old.codes_of(*_where(result), result["target"])
+        # A baseline does not say what failed, so a known issue is news only where its check had passed.
+        failing = [entry for entry, check in zip(entries_of(result), result["checks"], strict=True) if not check["ok"]]
+        if result["outcome"] != "xfailed" or any(map(old.passed_check, failing)):
+            for code in [code for code in _codes(result) if code not in known][:1]:
+                difference.add(f"Newly failing: {code}", f"{result['test']}: {why(result)}")
     explained = {_where(result) for result in new.failed}
     for entry in old.passed:
-        if not new.passed.counterpart(entry) and (entry.test, entry.platform) not in explained:
+        if not new.passed_check(entry) and (entry.test, entry.platform) not in explained:
             difference.add(_GONE, f"{entry.model} on {entry.platform}: {entry.kind} in {entry.test}")
 
 

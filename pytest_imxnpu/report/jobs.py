@@ -1,6 +1,7 @@
 """The results of several lab jobs, from their JSON or JUnit files, as one."""
 
 import io
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,8 @@ from . import junit
 from .files import read_bytes
 from .record import FORMAT, Result, status_problems
 from .record_format import parse_record, read_record
+
+_MERGED = re.compile(rb'"merged": true|<testsuites name="imxnpu"')
 
 
 @dataclass
@@ -31,6 +34,14 @@ def read_job(path: Path) -> Job:
     if not job.results:
         job.problems.append(f"{path} holds no result of pytest-imxnpu.")
     return job
+
+
+def is_from_a_job(path: Path) -> bool:
+    """Whether a run of pytest wrote this file, and not a merge of such files."""
+    try:
+        return path.is_file() and bool(read_job(path).results) and not _MERGED.search(read_bytes(path)[:200])
+    except ConfigError:
+        return False
 
 
 def merged_junit(jobs: Sequence[Job], problems: Sequence[str]) -> str:
@@ -90,7 +101,10 @@ def _from_junit(content: bytes, path: Path) -> Job:
             if any(name.startswith(junit.PREFIX) for name, _ in pairs):
                 results.append(junit.result_from(pairs, test=test, outcome=outcome, message=message))
             elif outcome in ("failed", "error"):
-                problems.append(f"{path}: {test} failed: {message}")
+                problems.append(
+                    f"{path}: {test} failed: {message}"
+                    + "".join(f" {e.text}" for e in case.result if not case.classname)
+                )
         if sum(bool(case.name) for case in cases) < planned:
             problems += status_problems(f"The run of {path}", None, results)
     return Job(parse_record({"format": FORMAT, "results": results}, path)["results"], problems, suites)

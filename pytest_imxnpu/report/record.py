@@ -11,6 +11,7 @@ from ..findings import Finding, Severity
 
 FORMAT = 1
 _INTERRUPTED = 2
+_VERDICTS = {"dead-output", "output-mismatch", "accuracy-drop", "cpu-fallback", "latency-budget", "regression"}
 Result = dict[str, Any]
 
 
@@ -63,10 +64,11 @@ def result_text(result: Result) -> str:
     return json.dumps(result, separators=(",", ":"))
 
 
-def record_text(results: Iterable[str], *, exit_status: int | None) -> str:
+def record_text(results: Iterable[str], *, exit_status: int | None, merged: bool = False) -> str:
     """From each result's own text, so that writing the record after every test stays cheap."""
     lines = ",\n".join(results)
-    return f'{{"format": {FORMAT}, "exit_status": {json.dumps(exit_status)}, "results": [\n{lines}\n]}}\n'
+    head = {"format": FORMAT, **({"merged": True} if merged else {}), "exit_status": exit_status}
+    return f'{json.dumps(head).removesuffix("}")}, "results": [\n{lines}\n]}}\n'
 
 
 def status_problems(run: str, exit_status: int | None, results: Sequence[Result]) -> list[str]:
@@ -76,3 +78,9 @@ def status_problems(run: str, exit_status: int | None, results: Sequence[Result]
     if exit_status and not any(result["outcome"] in ("failed", "error") for result in results):
         return [f"{run} ended with exit status {exit_status}."]
     return []
+
+
+def completed_a_check(result: Result) -> bool:
+    """A check that ended in a crash, say, has judged nothing, even where a known issue excuses it."""
+    codes = {finding["code"] for finding in result["findings"] if finding["severity"] == "error"}
+    return any(check["ok"] or codes & _VERDICTS for check in result["checks"])

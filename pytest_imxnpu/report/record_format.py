@@ -80,6 +80,8 @@ class Result(Attempt):
 
 class Record(_Open):
     format: Literal[1]
+    merged: bool = False
+    """True for what `imxnpu report` wrote."""
     exit_status: int | None = 0
     """pytest's, which also covers tests that use no board. Null while the run lasts, and if it was killed."""
     results: list[Result]

@@ -132,6 +132,8 @@ def test_an_unquoted_version_keeps_its_last_zero(run_gate):
         (one_model("latency: {p95_ms:\u00a03}"), ":4: it holds a no-break space*"),
         (one_model("latency: {p95_ms: .inf}"), ":4: models.shapes.latency.p95_ms: *"),
         (one_model("delegation: {min_fraction: 90}"), ":4: *min_fraction: should be less than or equal to 1."),
+        (one_model("parity: {inputs: ~nobody-at-all/photos}"), ":4: *does not exist*"),
+        (one_model(f"parity: {{inputs: {'x' * 300}}}"), ":4: models.shapes.parity.inputs*"),
         (one_model("accuracy: {min_score: 0.5}"), ":2: *accuracy needs dataset."),
         (one_model("parity: {}\n    parity: {}"), ":5: duplicate key 'parity'*"),
         (one_model("parity: {inputs: fotos}"), ":4: *fotos does not exist. Did you mean 'photos'?"),
@@ -152,7 +154,10 @@ def test_a_gate_cannot_turn_green_by_checking_nothing(run_gate):
     assert run_gate(gate, "--board=imx93").ret == pytest.ExitCode.USAGE_ERROR
     result = run_gate(gate, "--board=sim:imx95")
     assert result.ret == pytest.ExitCode.TESTS_FAILED
-    result.stdout.fnmatch_lines(["FAILED The gate checked nothing*"])
+    result.stdout.fnmatch_lines(["FAILED The gate *my.gate.yaml checked nothing*"])
+    (run_gate.folder / "other.gate.yaml").write_text(one_model("parity: {}"))
+    assert run_gate(gate, "--board=sim:imx95").ret == pytest.ExitCode.OK
+    assert run_gate(one_model("latency: {imx93: {p95_ms: 9}}"), "--board=sim:imx95").ret == pytest.ExitCode.TESTS_FAILED
     run_gate(gate, "-rs").stdout.fnmatch_lines(["SKIPPED*needs a board*"])
 
 
@@ -173,6 +178,14 @@ def test_own_converted_files_and_known_issues(run_gate, imxnpu):
     assert list(outcomes.values()) == ["xfailed", "passed", "failed"]
 
 
+def test_a_gates_parity_limits_hold_in_a_check_that_runs_alone(run_gate):
+    arguments = ("--board=sim:imx8mp", "--npu-fault=wrong-operator:1", "-k", "delegation")
+    assert run_gate(one_model("delegation: {}\n    parity: {}"), *arguments).codes == ["output-mismatch"]
+    run_gate(one_model("delegation: {}\n    parity: {max_steps: 255}"), *arguments).assert_outcomes(
+        passed=1, deselected=1
+    )
+
+
 def test_accuracy_in_a_gate(run_gate):
     gate = one_model("accuracy: {dataset: photos, min_score: 0.9, max_drop: 0.07}")
     assert run_gate(gate, "--board=sim:imx8mp").outcomes == {"shapes::accuracy[sim:imx8mp]": "passed"}
@@ -187,7 +200,7 @@ def test_accuracy_in_a_gate(run_gate):
         (["--board=sim:imx95", "--npu-fault=zero-output"], 1, "[[]dead-output]*"),
         (["--board=imx95"], 4, "*needs an inventory*"),
         (["--board=sim:imx95", "--npu-require-hardware"], 4, "*sim:imx95 is simulated*"),
-        (["--board=sim:imx95", "--inputs=nothing"], 4, "*nothing does not exist*"),
+        (["--board=sim:imx95", "--inputs=nothing"], 4, "imxnpu: --inputs: nothing does not exist."),
     ],
 )
 def test_check_is_a_gate_without_a_file(pytester, arguments, status, line):

@@ -30,6 +30,27 @@ def test_another_failure_is_not_excused(run_tests):
     run_tests(source, "--board=sim:imx95", "--npu-fault=zero-output").assert_outcomes(failed=2)
 
 
+def test_an_earlier_failure_in_the_same_test_is_not_excused(run_tests):
+    source = """
+        @pytest.mark.known_issue("latency-budget")
+        def test_it(converted_model):
+            try:
+                assert_delegated(converted_model(MODEL), allow_cpu=[])
+            finally:
+                assert_latency(converted_model(MODEL), median_ms=0.001)
+    """
+    run_tests(source, "--board=sim:imx95").assert_outcomes(failed=1)
+
+
+def test_an_excused_crash_is_no_hardware_result(run_tests, imxnpu, inventory, image):
+    inventory(evk={"local": True, "env": image.env, "delegate_options": {"fault": "segfault", "at": "load"}})
+    source = f"@pytest.mark.known_issue('crash')\n{TOO_SLOW}"
+    result = run_tests(source, "--board=evk", "--npu-require-hardware", "--junitxml=junit.xml")
+    assert (result.record[0]["outcome"], result.ret) == ("xfailed", pytest.ExitCode.TESTS_FAILED)
+    imxnpu("report", "record.json", "--require=imx8mp").stdout.fnmatch_lines(["imx8mp has no hardware result."])
+    imxnpu("report", "junit.xml").stdout.fnmatch_lines(["junit.xml: *evk completed no check.", "FAILED: 1 xfailed"])
+
+
 def test_an_issue_that_stops_happening_is_reported(run_tests):
     source = f"@pytest.mark.known_issue('latency-budget', reason='slow driver')\n{TOO_SLOW.replace('0.001', '100')}"
     result = run_tests(source, "--board=sim:imx95")

@@ -107,7 +107,7 @@ def test_a_slow_load_that_holds_the_gil_is_not_a_dead_link(with_options):
 
 @pytest.mark.parametrize("client", ["fabric", "system"])
 @pytest.mark.parametrize("accident", ["cut", "freeze"])
-def test_a_link_that_dies_in_mid_transfer_costs_one_test(
+def test_a_link_that_dies_in_mid_transfer_costs_one_attempt(
     run_tests, server, lay_cable, inventory, ssh_to, image, tmp_path, accident, client
 ):
     if client == "system":
@@ -122,13 +122,13 @@ def test_a_link_that_dies_in_mid_transfer_costs_one_test(
             board.put({str(tmp_path / "big")!r}, {str(image.root / "tmp")!r})
     """
     result = run_tests(source, "--board", "evk")
-    result.assert_outcomes(failed=1, passed=1)
-    finding = only_error(result.record[0])
+    result.assert_outcomes(passed=2)
+    finding = only_error(result.record[0]["attempts"][0])
     assert (finding["code"], finding["blame"]) == ("board-lost", "lab")
     assert "while uploading big" in finding["message"]
     assert ("sent nothing for 10 s" in finding["message"]) == (accident == "freeze")
     assert (image.root / "tmp/big").read_bytes() == (tmp_path / "big").read_bytes()
-    assert sorted(path.name for path in (image.root / "tmp").iterdir()) == ["big", "imxnpu-lock"]
+    assert [path.name for path in (image.root / "tmp").iterdir() if path.is_file()] == ["big"]
     wait_until(lambda: not image.processes())
 
 
@@ -153,15 +153,16 @@ def test_a_board_that_reboots_is_used_again(with_options, server, image):
         server.start()
 
     (thread := threading.Thread(target=reboot)).start()
-    result = with_options(fault="hang")
+    result = with_options({"invoke": 6}, fault="hang")
     thread.join()
     result.assert_outcomes(failed=1, passed=1)
-    finding = only_error(result.record[0])
+    assert result.codes == ["timeout"]  # The second attempt hangs as well, and this time the power stays on.
+    finding = only_error(result.record[0]["attempts"][0])
     assert finding["code"] == "board-lost"
     assert "(phase: first invoke)" in finding["message"]
     assert "log: test delegate: about to hang in invoke" in finding["evidence"]
     assert "kernel: galcore: GPU[0] hang, automatic recovery." in finding["evidence"]
-    assert "board-rebooted" in [finding["code"] for finding in result.record[1]["findings"]]
+    assert "board-rebooted" in [finding["code"] for finding in result.record[0]["findings"]]
 
 
 def test_a_board_that_stays_dead_is_not_tried_for_each_test(

@@ -75,10 +75,17 @@ def test_required_hardware_must_complete_a_check(run_tests, inventory, image, so
     result.stdout.fnmatch_lines(["FAILED --npu-require-hardware: evk completed no check."])
 
 
+def test_a_refused_run_leaves_no_old_green_record_and_overwrites_no_baseline(run_tests, pytester):
+    source = "def test_it(board): assert board"
+    assert run_tests(source, "--board=sim:imx95").record
+    assert run_tests(source, "--board=sim:imx95", "--npu-baseline=record.json").record
+    assert run_tests(source, "--board=nonsense").record == []
+
+
 def test_a_record_that_cannot_be_written_is_refused_before_any_test(run_tests, pytester):
     result = run_tests("def test_it(board): assert board", "--board=sim:imx95", f"--npu-json={pytester.path}")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
-    result.stderr.fnmatch_lines(["*--npu-json: cannot write *: Is a directory."])
+    result.stderr.fnmatch_lines(["*Cannot write *: Is a directory."])
 
 
 @pytest.mark.parametrize(
@@ -98,6 +105,7 @@ def test_bad_input_in_a_test_gets_one_message_and_none_of_our_frames(run_tests, 
     result = run_tests(f"def test_it(converted_model): {call}", "--board=sim:imx8mp", f"--tb={style}")
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines([message])
+    assert result.codes == ["bad-input"]
     assert not re.search(r"pytest_imxnpu/\S+\.py", result.stdout.str())
 
 
@@ -128,7 +136,7 @@ def test_an_idle_plugin_imports_nothing_heavy_and_says_nothing(pytester):
             assert "pytest_imxnpu.plugin" in sys.modules
             assert not {"numpy", "yaml", "fabric", "paramiko", "pydantic", "PIL"} & sys.modules.keys()
     """)
-    result = pytester.runpytest_subprocess()
+    result = pytester.runpytest_subprocess("-p", "no:labgrid")
     result.assert_outcomes(passed=1)
     assert "imxnpu:" not in result.stdout.str()
 

@@ -154,6 +154,7 @@ ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n
         (b"#" * 1_100_000, "larger than the limit of 1 MiB"),
         (ALIAS_BOMB.encode(), "aliases expand past 100000 values"),
         (b"boards: &loop {evk: *loop}", "aliases expand past"),
+        (b"a: [" + b"a," * 400_000 + b"]", "more than the limit of 100000 values"),
         (b"[" * 100_000, "nested more than 32 levels"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -150,6 +150,26 @@ def test_diff_groups_what_got_worse_and_names_the_changed_stack(on_board, imxnpu
     assert imxnpu("diff", "record.json", old).ret == 0
 
 
+def test_diff_tells_boards_of_one_platform_apart_and_knows_a_known_issue(run_tests, inventory, imxnpu, baseline):
+    source = """
+        def test_right(converted_model): assert_parity(converted_model(MODEL), PICTURES)
+        @pytest.mark.known_issue("bad-input")
+        def test_excused(converted_model): converted_model("missing.tflite")
+    """
+    broken = {"platform": "imx8mp", "sim": {"faults": ["zero-output"]}}
+    inventory(a=broken, b={"platform": "imx8mp", "sim": {}})
+    run_tests(source, "--board=b", f"--npu-save-baseline={baseline}")
+    assert imxnpu("diff", baseline, "record.json").ret == 0
+    run_tests(source, "--board=all")
+    shutil.copy("record.json", "old.json")
+    inventory(a=broken, b=broken)
+    run_tests(source, "--board=all")
+    (line,) = json.loads(imxnpu("diff", "old.json", "record.json", "--json").stdout.str())["worse"][
+        "Newly failing: dead-output"
+    ]
+    assert line.startswith("test_user.py::test_right[sim:b]")
+
+
 def test_worse_parity_counts_only_above_the_noise_floor(imxnpu, pytester):
     for name, ratio in (("exact", 0.0), ("rounding", 0.9), ("drifting", 1.6)):
         edit(shutil.copy(STORED / "baseline.json", pytester.path / name), "parity", floor_ratio=ratio)
@@ -160,6 +180,6 @@ def test_worse_parity_counts_only_above_the_noise_floor(imxnpu, pytester):
 def test_format_1_files_always_open(imxnpu, on_board):
     """These files are never regenerated."""
     result = imxnpu("diff", STORED / "baseline.json", STORED / "record.json", "--json")
-    assert json.loads(result.stdout.str())["compared"] == 6
+    assert json.loads(result.stdout.str())["compared"] == 4
     assert on_board(f"--npu-baseline={STORED / 'baseline.json'}", "-k", "fast", latency_ms=20).codes == ["regression"]
     imxnpu("report", STORED / "record.json", "--html=page.html").stdout.fnmatch_lines(["FAILED: 2 failed, 4 passed"])

@@ -138,6 +138,9 @@ def test_a_file_that_is_no_report_is_named(imxnpu, content, message):
 def test_an_input_is_never_overwritten_and_may_be_saved_by_windows(imxnpu):
     Path("run.json").write_text((STORED / "record.json").read_text(), encoding="utf-16")
     assert imxnpu("report", "run.json", "--json", "./run.json").ret == 2
+    assert imxnpu("report", "--markdown", "run.json", STORED / "record.json").ret == 2
+    for _ in range(2):
+        assert imxnpu("report", "run.json", "--json=merged.json", "--junit=merged.xml").ret == 1
     assert imxnpu("report", "run.json").outlines == imxnpu("report", STORED / "record.json").outlines
 
 
