@@ -53,6 +53,7 @@ def assert_parity(
     require_place(reference)
     samples = load_samples(inputs, graph, context.resolve)
     with checking(deployment, "parity") as check:
+        check.inputs = inputs
         if can_vouch(deployment, samples[0].arrays):
             with judging(graph, samples, settings, context.lease, reference) as judge:
                 if inputs is None:

@@ -10,13 +10,21 @@ from .images import Images, Layout, Preprocessing
 
 # For an axis that the model leaves open. Strided layers divide it evenly.
 _OPEN_SIZE = 64
+# Drawing takes longer than a small model's inference, and every check asks for the same ones.
+_KEPT_BYTES = 32 << 20
+_drawn: dict[tuple[str, int], tuple[Array, ...]] = {}
 
 
 def seeded_arrays(graph: Graph, seed: int) -> tuple[Array, ...]:
-    return tuple(
+    key = (graph.sha256, seed)
+    arrays = _drawn.get(key) or tuple(
         _array(graph, tensor, np.random.RandomState([seed, position]))  # Its stream is frozen across versions.
         for position, tensor in enumerate(graph.inputs)
     )
+    _drawn[key] = arrays
+    while sum(array.nbytes for kept in _drawn.values() for array in kept) > _KEPT_BYTES or len(_drawn) > 1000:
+        del _drawn[next(iter(_drawn))]
+    return tuple(array.copy() for array in arrays)
 
 
 def _array(graph: Graph, tensor: Tensor, random: np.random.RandomState) -> Array:

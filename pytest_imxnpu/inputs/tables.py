@@ -4,6 +4,7 @@ import codecs
 import collections
 import csv
 import io
+import math
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -43,9 +44,10 @@ def folded(name: str) -> str:
 
 
 def whole_number(text: str) -> int | None:
-    """Spreadsheets also write 3 as 3.0, 3,00 or '3."""
-    match = re.fullmatch(r"'?([-+]?\d{1,9})(?:[.,]0{1,2}|\.0+(?:e\+?0+)?)?", folded(text))
-    return int(match[1]) if match else None
+    """Spreadsheets also write 3 as 3.0, 3,00, 3E+00 or '3."""
+    match = re.fullmatch(r"'?([-+]?\d{1,9}(?:[.,]\d{1,2}|\.\d+)?(?:e\+?0?\d)?)", folded(text))
+    number = float(match[1].replace(",", ".")) if match else math.nan
+    return int(number) if number.is_integer() else None
 
 
 def class_names(text: str) -> list[str]:

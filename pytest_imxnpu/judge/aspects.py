@@ -88,7 +88,7 @@ class Confidences(Values):
         # The 1 stands for a weak detection that both share, so that two empty answers are alike.
         shared = (np.sqrt(wanted * got).sum(dtype=float) + 1) ** 2
         squared_tangent = (wanted.sum(dtype=float) + 1) * (got.sum(dtype=float) + 1) / shared - 1
-        return np.append(super().distances(expected, actual), np.sqrt(max(0, squared_tangent)))
+        return np.append(super().distances(expected, actual), np.log1p(np.sqrt(max(0, squared_tangent))))
 
     def least(self, expected: Reading, nudged: Reading) -> Array:
         return np.append(super().least(expected, nudged)[:-1], 0.2)

@@ -12,6 +12,7 @@ from ..lab.loaded import Array
 from .aspects import aligned
 from .measuring import Answer, Noise, Observation, distances, measure_noise, measure_twin, observe
 from .reference import Reference
+from .response import Response
 from .task import Task
 from .twins import MORE_TWINS, TWINS, Twin
 from .verdict import Evidence, Verdict, weigh
@@ -83,9 +84,23 @@ def compare_runs(
             watch(number, given, expected, actual)
     # In a large set, the few inputs that move the model at all could lie between those of the sample.
     sample = sorted({*sample, tally.most_unusual[1]})
-    noise, answers = _measure_floor(task, reference, samples, sample, TWINS)
+    noise, answers, twin_responses = _measure_floor(task, reference, samples, sample, TWINS)
+    response = np.ones(len(task.aspects))
+    if numbers is None and not any(tally.observations[number].invalid for number in sample):
+        readings = [Answer(task, tally.kept[number][1]).reading for number in sample]
+        response = Response(task.aspects, [answer.reading for answer in answers]).of(readings)
     spread = [distances(task, answer.reading, answers[at - 1].seen_from(answer)) for at, answer in enumerate(answers)]
-    evidence = Evidence(task.aspects, tally.observations, sample, noise, spread, tally.behind, numbers is not None)
+    evidence = Evidence(
+        aspects=task.aspects,
+        observations=tally.observations,
+        sample=sample,
+        noise=noise,
+        spread=spread,
+        behind=tally.behind,
+        response=response,
+        twin_responses=twin_responses,
+        per_run=numbers is not None,
+    )
     looked_at: set[int] = set()
     while suspects := _suspects(verdicts := weigh(evidence), evidence, looked_at):
         noise.update(_measure_floor(task, reference, samples, suspects, TWINS + MORE_TWINS)[0])
@@ -106,15 +121,19 @@ def _suspects(verdicts: Sequence[Verdict], evidence: Evidence, looked_at: set[in
 
 def _measure_floor(
     task: Task, reference: Reference, samples: Sequence[Input], numbers: Sequence[int], twins: Sequence[Twin]
-) -> tuple[dict[int, Noise], list[Answer]]:
+) -> tuple[dict[int, Noise], list[Answer], Array]:
+    """Each input's noise, the CPU's answers, and each twin's response."""
     inputs = [samples[number].arrays for number in numbers]
     answers = [Answer(task, reference.run(arrays)) for arrays in inputs]
-    by_twin = []
+    response = Response(task.aspects, [answer.reading for answer in answers])
+    by_twin, responses = [], []
     for twin in twins:
-        started = collections.deque(reference.start(arrays, twin) for arrays in inputs)
-        by_twin.append([measure_twin(answer, Answer(task, started.popleft()())) for answer in answers])
+        started = [reference.start(arrays, twin) for arrays in inputs]
+        others = [Answer(task, outputs()) for outputs in started]
+        by_twin.append([measure_twin(answer, other) for answer, other in zip(answers, others, strict=True)])
+        responses.append(response.of([other.reading for other in others]))
     by_input = zip(numbers, answers, zip(*by_twin, strict=True), strict=True)
-    return {number: measure_noise(answer, rows) for number, answer, rows in by_input}, answers
+    return {number: measure_noise(answer, rows) for number, answer, rows in by_input}, answers, np.array(responses)
 
 
 class _Tally:
@@ -154,5 +173,5 @@ class _Tally:
             if self._before:  # A repeat shows only beside the run that it repeats.
                 self._odd.append(run - 1)
                 self.kept[run - 1] = (self._before[0].raw, self._before[1].raw)
-        wanted = {*self._sample, *self._odd, *(run for worst in self._worst for _, run in worst)}
+        wanted = {self.most_unusual[1], *self._sample, *self._odd, *(run for worst in self._worst for _, run in worst)}
         self.kept = {run: pair for run, pair in self.kept.items() if run in wanted}

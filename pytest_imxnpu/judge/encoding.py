@@ -74,9 +74,10 @@ class Encoding:
         return np.asarray((values - self.tensor.zero_point) * np.float32(self.tensor.scale or 1))
 
     def steps_at(self, reals: Array) -> Array | float:
-        if self.step or self.tensor.dtype.kind not in "fc":
+        """Sixteen bits are finer than the multipliers and tables that NPUs compute them with."""
+        if self.tensor.dtype.itemsize == 1 or self.is_label:
             return self.step or 1.0
-        return np.asarray(np.abs(reals) * np.float32(_RELATIVE_STEP))
+        return np.asarray(np.maximum(np.abs(reals) * np.float32(_RELATIVE_STEP), np.float32(self.step or 0)))
 
     def forgive_one_step(self, expected: Array, actual: Array) -> Array:
         """Any implementation may round its last layer the other way."""

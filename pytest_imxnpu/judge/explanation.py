@@ -95,6 +95,8 @@ def _mismatch(comparison: Comparison, verdict: Verdict) -> Finding:
     total = len(comparison.names)
     if verdict.drifts:
         extent = f"{verdict.overall:.1f} times the noise floor from the CPU's; the limit is {OVERALL_LIMIT:g}"
+        if verdict.response is not None and verdict.overall <= OVERALL_LIMIT:
+            extent = f"not following the input: a correlation of {verdict.response:.2f} with the CPU's changes"
         cause = "A layer is computed wrongly, or a tensor's layout or scale is mixed up."
         next_step = _DOCTOR
     else:

@@ -81,6 +81,7 @@ class Twin:
 
 
 REFERENCE = Twin("reference")
+# The first only dithers its input: the verdict measures against it how much the inputs differ.
 TWINS = (
     Twin("optimized", seed=1, dither=True),
     Twin(seed=2, by_channel=0.5),

@@ -174,6 +174,21 @@ def test_each_output_and_channel_has_its_own_verdict(tmp_path):
     assert "NaN" in str(compare(path, inputs, outputs, max_error=1e9))
 
 
+def test_sixteen_bits_need_not_be_exact_to_the_step(corpus):
+    path = corpus / "models/seanet_conv_int16x8.tflite"
+    inputs, outputs = run(path)
+    assert compare(path, inputs, [[np.rint(array * 0.999).astype(np.int16)] for (array,) in outputs]).ok
+    assert not compare(path, inputs, [[np.rint(array * 0.97).astype(np.int16)] for (array,) in outputs]).ok
+
+
+def test_a_model_with_a_high_floor_is_still_told_from_one_that_ignores_its_input(corpus):
+    path = corpus / "models/blazeface_int8_floatio.tflite"
+    inputs, outputs = run(path, corpus / "images/[bcf]*.*p*", 1)
+    assert compare(path, inputs, outputs).ok
+    parity = compare(path, inputs, outputs[2:] + outputs[:2])
+    assert "not following the input" in parity.findings[0].message
+
+
 def test_inputs_of_different_sizes_and_token_numbers(tmp_path):
     net = Builder()
     table = net.constant(np.random.default_rng(0).normal(size=(50, 4)))
