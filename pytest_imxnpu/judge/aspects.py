@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Aspect:
     name: str
     outputs: tuple[int, ...]
     jumpy: bool = False
+    slack: ClassVar[float] = 1
 
     def distances(self, expected: Reading, actual: Reading) -> Array:
         """The overall distance first, then any that show what it would dilute. Always of the same length."""
@@ -51,12 +52,20 @@ class Values(Aspect):
         error = np.abs(np.subtract(*aligned(expected[self.name], actual[self.name])))
         squares = np.square(error)
         overall = np.sqrt(squares.mean(dtype=float))
-        # A few values that jump swell the first, and hardly move the second.
-        robust = np.sqrt(error).mean(dtype=float) ** 2 if self.jumpy else overall
         by_channel = np.zeros(self.channels)
         if self.channels and error.ndim > self.axis and error.shape[self.axis] == self.channels:
             by_channel = np.sqrt(squares.mean(tuple(axis for axis in range(error.ndim) if axis != self.axis)))
-        return np.concatenate([[overall, robust], by_channel])
+        return np.concatenate([[overall, self._robust(expected, actual, error)], by_channel])
+
+    def _robust(self, expected: Reading, actual: Reading, error: Array) -> float:
+        """A distance that a few values which jump, or which are far larger than the rest, hardly move."""
+        if self.jumpy:
+            return float(np.sqrt(error).mean(dtype=float) ** 2)
+        wanted, got = aligned(expected[self.name], actual[self.name])
+        usual = max(
+            float(np.median(np.abs(wanted.flat[:: 1 + wanted.size // 9973]))), 2 * (self.step or 0), rms(wanted) / 20
+        )
+        return rms(np.arcsinh(got / usual) - np.arcsinh(wanted / usual)) * usual if usual else rms(error)
 
     def least(self, expected: Reading, nudged: Reading) -> Array:
         least = self.distances(expected, nudged)
@@ -90,6 +99,9 @@ class Confidences(Values):
         squared_tangent = (wanted.sum(dtype=float) + 1) * (got.sum(dtype=float) + 1) / shared - 1
         return np.append(super().distances(expected, actual), np.log1p(np.sqrt(max(0, squared_tangent))))
 
+    def _robust(self, expected: Reading, actual: Reading, error: Array) -> float:
+        return rms(error)
+
     def least(self, expected: Reading, nudged: Reading) -> Array:
         return np.append(super().least(expected, nudged)[:-1], 0.2)
 
@@ -97,6 +109,9 @@ class Confidences(Values):
 @dataclass(frozen=True, kw_only=True)
 class Probabilities(Values):
     """A softmax makes much of an error near a tie, and nothing of it elsewhere. Logarithms undo that."""
+
+    # A few classes make up the whole distance, so it scatters more.
+    slack: ClassVar[float] = 1.15
 
     def logarithm(self, values: Array) -> Array:
         return np.asarray(np.log(np.maximum(values, 0) + 4 * (self.step or 1 / 1024)))

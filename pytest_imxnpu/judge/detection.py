@@ -84,11 +84,9 @@ def _best(found: Detections) -> str:
 class AnchorBoxes(Values):
     """The boxes of all anchors. Those that see an object are far steadier than the rest, so they count apart too."""
 
-    def distances(self, expected: Reading, actual: Reading) -> Array:
-        distances = super().distances(expected, actual)
+    def _robust(self, expected: Reading, actual: Reading, error: Array) -> float:
         weights = np.clip(expected.get("objectness", expected["scores"]).max(0), 0, 1)
-        distances[1] = np.sum(weights * np.abs(expected[self.name] - actual[self.name]).mean(0)) / (weights.sum() + 0.1)
-        return distances
+        return float(np.sum(weights * error.mean(0)) / (weights.sum() + 0.1))
 
     def least(self, expected: Reading, nudged: Reading) -> Array:
         least = super().least(expected, nudged)

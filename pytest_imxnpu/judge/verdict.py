@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..lab.loaded import Array
-from .aspects import Aspect
+from .aspects import Aspect, Labels
 from .measuring import Noise, Observation
 from .response import noise_over_signal
 from .twins import TWINS
@@ -135,16 +135,17 @@ def _weigh(evidence: Evidence, index: int) -> Verdict:
     jumps_allowed = int(_JUMPS_PER_RUN * len(runs)) if aspect.jumpy else 0
     if len(outliers) <= jumps_allowed:
         outliers = []
-    dead = [
-        at
-        for at, run in enumerate(runs)
-        if run.signs[index]
-        and (at in outliers or floor.single(run.number, run.distances[index], first=2) > _SUSPECT_LIMIT)
-    ]
+
+    def is_dead(at: int, run: Observation) -> bool:
+        # A weak mask may vanish through rounding alone.
+        telling = run.signs[index] == "repeat" or not isinstance(aspect, Labels)
+        return at in outliers or (telling and floor.single(run.number, run.distances[index], first=2) > _SUSPECT_LIMIT)
+
+    dead = [at for at, run in enumerate(runs) if run.signs[index] and is_dead(at, run)]
     death = runs[dead[0]].signs[index] if dead else ""
     overall, response = 0.0, None
     if not evidence.per_run:
-        overall = floor.overall([runs[number].distances[index] for number in evidence.sample])
+        overall = floor.overall([runs[number].distances[index] for number in evidence.sample]) / aspect.slack
         allowed = max(_RESPONSE_NOISE, _RESPONSE_LIMIT * noise_over_signal(evidence.twin_responses[:, index]).max())
         if informative and noise_over_signal(evidence.response[index]) > allowed:
             response = float(evidence.response[index])
