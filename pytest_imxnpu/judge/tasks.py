@@ -11,7 +11,7 @@ from ..lab.loaded import Array
 from .aspects import Aspect, Labels, Probabilities, Reading, Values, aligned, cosine
 from .task import Scores, Task
 
-_CONFIDENT = 0.3
+_CONFIDENT, _SURE = 0.3, 0.5
 # A keypoint agrees when it lies within this share of the picture.
 _NEAR = 0.05
 
@@ -107,7 +107,10 @@ class Keypoints(Aspect):
     def distances(self, expected: Reading, actual: Reading) -> Array:
         weights = np.clip(expected["keypoint scores"] / _CONFIDENT - 0.5, 0, 1)
         moves = _moves(expected, actual)
-        return np.array([(np.sum(weights * np.sqrt(moves)) / (weights.sum() + 1)) ** 2, np.median(moves)])
+        weighted = (np.sum(weights * np.sqrt(moves)) / (weights.sum() + 1)) ** 2
+        # Zero without a clear person, so that the noise of such pictures does not hide a fault in the others.
+        sure = moves[expected["keypoint scores"] >= _SURE]
+        return np.array([weighted, np.median(moves), np.median(sure) if len(sure) > len(moves) / 3 else 0])
 
     def least(self, expected: Reading, nudged: Reading) -> Array:
         return np.clip(self.distances(expected, nudged), float(np.abs(expected["keypoints"]).max()) / 200, None)

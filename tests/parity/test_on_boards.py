@@ -100,3 +100,10 @@ def test_a_simulator_vouches_for_ones_own_file_only_when_it_shows_a_fault(run_te
 def test_odd_models_pass_on_seeded_inputs(on_board, corpus, name, options):
     parity = assert_parity(on_board(corpus / f"models/{name}.tflite", **options))
     assert (parity.metrics["inputs"], parity.metrics["preprocessing"]) == (16, "seeded")
+
+
+def test_pictures_without_a_person_do_not_hide_a_wrong_pose(on_board, corpus):
+    photos = [corpus / "images" / name for name in ("bus.jpg", "pets.jpg", "squat_pose.jpg", "cat.bmp")]
+    model = on_board(corpus / "models/movenet_lightning_int8.tflite", "wrong-operator:2")
+    with pytest.raises(CheckFailed, match=r"The keypoints are wrong .*\n +squat_pose\.jpg"):
+        assert_parity(model, photos)
