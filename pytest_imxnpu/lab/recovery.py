@@ -15,6 +15,7 @@ from ..user_cache import cache_folder
 from .candidate import Candidate
 from .client import Refused
 from .host_command import run_on_host
+from .launch import login_worked
 from .lease import Lease
 from .recovery_settings import HOOK, LABGRID, Command
 
@@ -78,7 +79,11 @@ class Recovery:
     def revive(self, board: Candidate) -> None:
         """For a board that does not answer. It is connected afterwards, if that could be done."""
         with _sole_rescuer(board) as alone:
-            if alone and not self._await(board, "reconnecting to", board.entry.timeouts.connect):
+            if not alone or self._await(board, "reconnecting to", board.entry.timeouts.connect):
+                return
+            if any(map(login_worked, board.trouble)):  # Such as a wrong prefix.
+                board.remedies[POWER] = "not done, since the board answers and may be in use"
+            else:
                 self._apply(POWER, board)
 
     def treat(self, board: Candidate) -> bool:

@@ -44,10 +44,11 @@ class Search:
         self._last_wait = ""
         self._announced: set[str] = set()
         self._relapses: collections.Counter[Candidate] = collections.Counter()
+        self._revivals: collections.Counter[Candidate] = collections.Counter()
 
     def run(self, lost: Candidate | None) -> Tenure:
         """`lost` went down in our hands, and is revived before any other is looked at."""
-        found = None
+        found, waited = None, False
         for board in self._pool:
             board.renew_patience()
         try:
@@ -58,6 +59,7 @@ class Search:
             while not (found := self._look_at_each()):
                 if not self._revive_one() and all(map(self._is_out, self._pool)):
                     raise BoardError(*self._failures, *(f for board in self._pool for f in self._reasons(board)))
+                waited = True
                 time.sleep(_POLL_SECONDS)
         finally:
             self._leave_all(but=found.board if found else None)
@@ -66,7 +68,7 @@ class Search:
                 self._warn_of(board.trouble[0])
         for finding in self._failures:
             self._warn_of(finding)
-        if self._last_wait:
+        if waited and self._last_wait:
             message = f"The test began after {time.monotonic() - self._began:.0f} s of {self._last_wait}."
             self._report(Finding(code="board-busy", severity="note", blame="lab", message=message))
         return found
@@ -127,7 +129,9 @@ class Search:
 
     def _revivable(self, board: Candidate) -> bool:
         unreachable = all(f.blame == "lab" and f.code in ("board-unreachable", "board-lost") for f in board.trouble)
-        return unreachable and self._recovery is not None and POWER in self._recovery.remedies(board)
+        if not unreachable or self._revivals[board] >= _RELAPSES:
+            return False
+        return self._recovery is not None and POWER in self._recovery.remedies(board)
 
     def _revive_one(self) -> bool:
         """No board is free, so a dead one is worth the time. Whether one may be on its way back."""
@@ -150,6 +154,7 @@ class Search:
         self._leave_all(but=board)  # Or those behind us would wait at a free board.
         board.hang_up()
         self._tried.add(board)
+        self._revivals[board] += 1
         self._recovery.revive(board)
         self._after_remedy(board)
 

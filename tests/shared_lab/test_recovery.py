@@ -214,9 +214,10 @@ def test_the_hook_is_called_unless_the_inventory_forbids_it(run_tests, inventory
     assert (evk.restarts, result.codes) == (restarts, [] if restarts else ["board-unreachable"])
 
 
-def test_a_refused_login_cuts_no_power(run_tests, inventory, evk):
-    entry = evk.entry(recover={"power": evk.request("power")})
-    entry["ssh"]["host_key"] = "strict"
+@pytest.mark.parametrize(("host_key", "prefix"), [("strict", []), ("accept-new", ["sh", "-c", "exit 3"])])
+def test_a_mistake_in_the_inventory_cuts_no_power(run_tests, inventory, evk, host_key, prefix):
+    entry = evk.entry(recover={"power": evk.request("power")}, prefix=prefix)
+    entry["ssh"]["host_key"] = host_key
     inventory(evk=entry)
     assert run_tests("def test_it(board): pass", "--board=evk").codes == ["board-unreachable"]
     assert evk.restarts == []

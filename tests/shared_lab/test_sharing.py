@@ -128,20 +128,21 @@ def test_a_busy_pool_names_every_holder(start_job, run_tests, inventory, local):
     assert [tickets(image) for image in local.images] == [0, 0]
 
 
-def test_tests_are_ordered_by_board_and_a_model_stays_loaded(run_tests, inventory, local):
+def test_tests_are_ordered_by_board_and_a_model_stays_loaded(run_tests, inventory, local, pytester):
     inventory(left=local(), right=local())
     source = """
-        @pytest.mark.parametrize("number", range(3))
-        def test_it(board, converted_model, number):
+        def test_it(board, converted_model):
             assert converted_model(MODEL).run(PICTURES).outputs
             # The supervisor's children are this shell and the model's worker.
             children = board.run("echo $$ $(cat /proc/$PPID/task/*/children)").stdout.split()
             print(board.name, *(set(children) - {children[0]}), file=open("workers", "a"))
+
+        test_again = test_once_more = test_it
     """
-    result = run_tests(source, "--board=all")
-    assert boards_of(result.record) == ["left"] * 3 + ["right"] * 3
-    with open("workers") as lines:
-        assert [len(line.split()) for line in set(lines)] == [2, 2]
+    run_tests(source, "--board=all").assert_outcomes(passed=6)
+    used = [line.split() for line in (pytester.path / "workers").read_text().splitlines()]
+    assert [name for name, _ in used] == ["left"] * 3 + ["right"] * 3
+    assert len({worker for _, worker in used}) == 2
 
 
 @pytest.mark.parametrize("declared", [True, False], ids=["declared", "detected"])
@@ -162,10 +163,11 @@ def test_a_test_takes_a_board_that_satisfies_its_bsp_marker(run_tests, inventory
         @pytest.mark.bsp("<6.1")
         def test_neither(board): pass
     """
-    result = run_tests(source, "--board=imx8mp")
+    result = run_tests(source, "--board=imx8mp", "-v")
     result.assert_outcomes(passed=3, skipped=1)
-    ran = [entry for entry in result.record if entry["outcome"] == "passed"]
-    assert boards_of(ran) == (["old", "new", "new"] if declared else ["new", "old", "new"])
+    assert boards_of(result.record[:3]) == ["new", "old", "new"]
+    order = ["old", "new", "new_again"] if declared else ["new", "old", "new_again"]
+    result.stdout.fnmatch_lines([f"*::test_{name}[[]imx8mp] PASSED*" for name in order])
 
 
 def test_a_dead_board_of_unknown_bsp_is_an_error_and_no_skip(run_tests, inventory, local, evk):
