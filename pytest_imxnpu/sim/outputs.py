@@ -1,5 +1,6 @@
 """The ways in which a faulty NPU spoils its outputs."""
 
+import functools
 import itertools
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -22,7 +23,10 @@ class Spoiler:
         self._tensors = tensors
         self._runs = itertools.count(1)
         self._earlier: list[Array] | None = None
-        self._random = np.random.default_rng(0)
+
+    @functools.cached_property
+    def _random(self) -> "np.random.Generator":
+        return np.random.default_rng(0)  # Slow to import, and a healthy board does not need it.
 
     def __call__(self, right: list[Array]) -> list[Array]:
         faults, outputs = self._faults, right

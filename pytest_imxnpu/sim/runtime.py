@@ -32,6 +32,7 @@ class SimulatedRuntime:
 
     def import_api(self, name: str) -> None:
         """The host's LiteRT stands in for whichever runtime the board reports."""
+        from . import interpreter  # noqa: F401  Slow to import, and a probe does not need it.
 
     def load_delegate(self, library: str, options: dict[str, str]) -> Any:
         from .delegates import DELEGATES, Gpu  # Slow to import, and a probe does not need it.
