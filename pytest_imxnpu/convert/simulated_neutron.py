@@ -2,7 +2,6 @@
 
 import struct
 import sys
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,10 +11,10 @@ from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
 from ..graph import editing
-from ..graph.model import Graph, read_graph
+from ..graph.model import Graph, Operator, read_graph
 from ..graph.partition import Group, partition
-from ..graph.provenance import MICROCODE_MAGIC, SIMULATED_STAMP
-from ..graph.support import simulated_neutron_takes
+from ..graph.provenance import MICROCODE_MAGIC, PARTIAL_STAMP, SIMULATED_STAMP
+from ..graph.support import simulated_neutron_takes, survives_partial_fallback
 from ..platforms.neutron import NeutronStack, neutron_stack
 from .child import Ending
 from .converter import Converter, Job, file_hash
@@ -27,22 +26,24 @@ _EXTRA_OUTPUTS = {"NeutronScratch": 1, "NeutronProfile": 0, "NeutronDebug": 0}
 
 
 def find(destination: "Destination") -> Converter:
-    facts = (destination.platform.name, destination.bsp or "", destination.neutron_sdk or "")
+    simulation = destination.lease and destination.lease.entry.simulation
+    fault = "partial-fallback" if simulation and simulation.has("partial-fallback") else ""
+    facts = (destination.platform.name, destination.bsp or "", destination.neutron_sdk or "", fault)
 
     def run(job: Job) -> Ending:
         return job.run([sys.executable, "-m", __name__, str(job.source), str(job.output), *facts])
 
     return Converter(
         title="the simulator's Neutron converter",
-        identity=("simulated", version("pytest-imxnpu"), file_hash(Path(__file__)), str(destination.stack)),
+        identity=("simulated", version("pytest-imxnpu"), file_hash(Path(__file__)), str(destination.stack), fault),
         run=run,
     )
 
 
-def convert(source: Graph, target: str, stack: NeutronStack) -> bytes:
+def convert(source: Graph, target: str, stack: NeutronStack, *, partly: bool = False) -> bytes:
     """A model with nothing for the NPU comes back as it was."""
     microcode = stack.simulated_microcode
-    groups = partition(source, partial(simulated_neutron_takes, source))
+    groups = partition(source, lambda operator: _takes(source, operator, partly))
     if not any(group.on_npu for group in groups):
         return source.content
     model = editing.unpack(source)
@@ -62,8 +63,14 @@ def convert(source: Graph, target: str, stack: NeutronStack) -> bytes:
     model.description = (
         f"{source.description}\nConverted with eIQ neutron-converter\n"
         f"Version: {stack.version or '0.0.0'}+0X{microcode:08x}\nTarget: {target}\n{SIMULATED_STAMP}\n"
+        + PARTIAL_STAMP
+        * partly
     )
     return editing.pack(model)
+
+
+def _takes(source: Graph, operator: Operator, partly: bool) -> bool:
+    return simulated_neutron_takes(source, operator) and (not partly or survives_partial_fallback(source, operator))
 
 
 def _neutron_graph(model: Any, source: Graph, group: Group, number: int, microcode: int) -> Any:
@@ -90,10 +97,11 @@ def _add_tensor(model: Any, name: str, size: int, data: bytes = b"") -> int:
     return len(tensors) - 1
 
 
-def _main(source: str, output: str, target: str, bsp: str, neutron_sdk: str) -> None:
+def _main(source: str, output: str, target: str, bsp: str, neutron_sdk: str, fault: str) -> None:
     graph = read_graph(Path(source))
-    Path(output).write_bytes(convert(graph, target, neutron_stack(bsp or None, neutron_sdk or None)))
-    taken = sum(simulated_neutron_takes(graph, operator) for operator in graph.operators)
+    stack, partly = neutron_stack(bsp or None, neutron_sdk or None), bool(fault)
+    Path(output).write_bytes(convert(graph, target, stack, partly=partly))
+    taken = sum(_takes(graph, operator, partly) for operator in graph.operators)
     print(f"{SIMULATED_STAMP}\nOperators converted: {taken} of {len(graph.operators)}")
 
 

@@ -8,6 +8,7 @@ from ..platforms.socs import ETHOS_U, NEUTRON, NPU_OPERATORS, PLATFORMS, Npu, Pl
 from .model import Graph, Operator, Subgraph
 
 SIMULATED_STAMP = "Simulated by pytest-imxnpu: no NPU can run this file."
+PARTIAL_STAMP = "With the fault partial-fallback."
 MICROCODE_MAGIC = b"nMCd"
 IMX93_ACCELERATOR = "ethos-u65-256"
 _ETHOS_U_PRODUCTS = {0: "u55", 1: "u65", 2: "u85"}

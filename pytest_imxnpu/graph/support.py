@@ -42,6 +42,11 @@ def activations(graph: Subgraph, operator: Operator) -> list[Tensor]:
     return [tensor for tensor in graph.tensors_at((*operator.inputs, *operator.outputs)) if not tensor.constant]
 
 
+def survives_partial_fallback(graph: Subgraph, operator: Operator) -> bool:
+    """Under that simulated fault, the NPU takes no more than the first quarter of the operators."""
+    return operator.index <= len(graph.operators) // 4
+
+
 def simulated_neutron_takes(graph: Subgraph, operator: Operator) -> bool:
     eight_bit = all(tensor.type in EIGHT_BIT for tensor in activations(graph, operator))
     return eight_bit and operator.type in SIMULATED_NEUTRON_OPERATORS

@@ -9,7 +9,7 @@ FAULTS = (
     *("constant-output", "zero-output", "flat-output", "stale-output", "garbage-output", "zero-boxes"),
     *("intermittent-output", "drift", "low-cma", "microcode-mismatch", "bad-graph-cache"),
     # Slow
-    *("cpu-fallback", "slow-npu", "slow-start", "throttle"),
+    *("cpu-fallback", "partial-fallback", "slow-npu", "slow-start", "throttle"),
     # Failures of the process
     *("verify-failure", "verify-failure-under-load", "segfault", "abort", "second-model-crash", "hang"),
     # The image and the lab

@@ -215,5 +215,6 @@ def _idle_fault(fault: str, model: str) -> Finding:
         severity="warning",
         blame="config",
         message=f"The simulated fault {fault} has nothing to act on in {model}.",
-        next_step="zero-boxes needs a detector, drift a quantized model, and an operator's fault an index in it.",
+        next_step="zero-boxes needs a detector, drift a quantized model, an operator's fault an index in it, "
+        "bad-graph-cache VX, and partial-fallback a file that no real converter made.",
     )

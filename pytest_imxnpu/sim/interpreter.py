@@ -15,9 +15,11 @@ from typing import Any
 import numpy as np
 
 from ..graph.edges import edge_order
-from ..graph.model import read_graph
+from ..graph.model import Operator, read_graph
 from ..graph.partition import partition
 from ..graph.placement import left_on_cpu
+from ..graph.provenance import PARTIAL_STAMP, provenance_of
+from ..graph.support import survives_partial_fallback
 from ..lab.faults import OPERATOR_FAULTS, SOURCE_OPERATORS
 from ..platforms.socs import NPU_OPERATORS
 from . import cost, mishaps
@@ -30,6 +32,7 @@ from .planting import can_drift, original_indices, with_errors
 
 # How much longer an inference takes. With foreign microcode, a real MobileNet took 0.36 ms instead of 1.85.
 _MISMATCH_FACTOR, _THROTTLED_FACTOR, _BUSY_FACTOR = 0.2, 2, 1.3
+_COMPUTING_NOTHING = ("microcode-mismatch", "constant-output", "zero-output")
 _SLOW_START_MS = 120_000
 _CACHED_COMPILE_SHARE = 0.02
 
@@ -92,6 +95,8 @@ class SimulatedInterpreter:
         acts = {fault: int(fault.partition(":")[2] or 0) < len(source.operators) for fault in self._faults}
         acts["zero-boxes"] = any(not tensor.shape or box_fields(tensor.shape) for tensor in source.outputs)
         acts["drift"] = any(can_drift(source, operator) for operator in source.operators)
+        acts["partial-fallback"] = not provenance_of(self._loaded) or PARTIAL_STAMP in self._loaded.description
+        acts["bad-graph-cache"] = isinstance(self._delegate, Vx)
         return sorted(fault for fault in self._faults if not acts[fault])
 
     def _get_ops_details(self) -> list[dict[str, Any]]:
@@ -150,10 +155,17 @@ class SimulatedInterpreter:
         if delegate and "cpu-fallback" in self._machine.faults:
             self._groups, self._on_cpu, self._loaded = [], list(self._source.operators), self._source
         else:
-            groups = partition(loaded, lambda operator: bool(delegate and delegate.takes(loaded, operator)))
+            groups = partition(loaded, self._takes)
             self._groups = [group for group in groups if group.on_npu]
             self._on_cpu = left_on_cpu(loaded, {op.index for group in self._groups for op in group.operators})
         self._npu_work = cost.npu_work(self._source, self._loaded, self._on_cpu, len(self._groups))
+
+    def _takes(self, operator: Operator) -> bool:
+        """What a converter has fused, no delegate can refuse in part."""
+        cut_short = "partial-fallback" in self._machine.faults and operator.type not in NPU_OPERATORS
+        if self._delegate is None or (cut_short and not survives_partial_fallback(self._loaded, operator)):
+            return False
+        return self._delegate.takes(self._loaded, operator)
 
     def _operator_faults(self) -> dict[str, list[int]]:
         """For each kind of fault, the positions in the source model where it is planted."""
@@ -220,6 +232,6 @@ class SimulatedInterpreter:
             ms *= _BUSY_FACTOR if machine.busy else 1
             if self._delegate and self._groups:
                 ms += self._delegate.waking_ms((self._clock.now_ns - self._idle_since_ns) / 1e6)
-        ms *= _MISMATCH_FACTOR if "microcode-mismatch" in self._faults else 1
+        ms *= _MISMATCH_FACTOR if self._faults.intersection(_COMPUTING_NOTHING) else 1
         ms *= _THROTTLED_FACTOR if machine.throttled else 1
         return ms + (start_ms or 0)

@@ -26,6 +26,7 @@ CAUGHT = [
     ("bad-graph-cache", "imx8mp", "assert_graph_cache(model, PICTURES)", "output-mismatch"),
     ("wrong-operator:2", "imx95", PARITY, "output-mismatch"),
     ("cpu-fallback", "imx93", PARITY, "not-delegated"),
+    ("partial-fallback", "imx95", "assert_delegated(model)", "cpu-fallback"),
     ("slow-npu", "imx8mp", "assert_latency(model, min_speedup=0.5, cpu_threads=1)", "latency-budget"),
     ("slow-start", "imx8mp", "assert_latency(model, first_ms=20_000)", "latency-budget"),
     ("throttle", "imx95", "assert_latency(model, p95_ms=1.5 * model.benchmark(runs=5).median_ms)", "latency-budget"),
@@ -94,10 +95,11 @@ def test_a_fault_of_special_circumstances_is_harmless_outside_them(run_tests):
 
 
 def test_a_fault_with_nothing_to_act_on_says_so(run_tests):
+    idle = ["bad-graph-cache", "partial-fallback", "wrong-operator:170", "zero-boxes"]
     source = USER_TESTS.format(corpus="", check=PARITY)
-    result = run_tests(source, "--board", "sim:imx95", "--npu-fault", "zero-boxes,wrong-operator:170")
+    result = run_tests(source, "--board", "sim:imx93", "--npu-fault", ",".join(idle))
     warnings = [finding["message"] for finding in result.record[0]["findings"] if finding["code"] == "fault-idle"]
-    assert [message.split()[3] for message in warnings] == ["wrong-operator:170", "zero-boxes"]
+    assert [message.split()[3] for message in warnings] == idle
 
 
 @pytest.mark.parametrize(

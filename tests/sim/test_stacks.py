@@ -186,3 +186,12 @@ def test_a_wrong_operator_is_more_than_a_colour_cast(corpus):
 
     moved = abs(keypoints(with_errors(movenet, [2], drift=False)) - keypoints(movenet.content)).max(1)
     assert np.median(moved) > 0.2
+
+
+def test_a_delegate_can_fall_back_in_part_and_a_dead_npu_is_fast(simulate):
+    sound, partial, dead = (
+        simulate("imx8mp", faults=faults)[1](KNOWN_GOOD_MODEL) for faults in ([], "partial-fallback", "zero-output")
+    )
+    assert 0 < partial.placement.fraction < 0.9 < sound.placement.fraction
+    usual_ms = sound.benchmark(PICTURE).median_ms
+    assert 4 * dead.benchmark(PICTURE).median_ms < usual_ms < partial.benchmark(PICTURE).median_ms
