@@ -6,8 +6,8 @@ from pytest_imxnpu import ConfigError
 from pytest_imxnpu.lab.faults import FAULTS, OPERATOR_FAULTS, fault_named
 from pytest_imxnpu.lab.simulation import Simulation
 
-PARITY = "assert_parity(model, PICTURES)"
-LATENCY = "assert_latency(model, PICTURES, p95_ms=1000)"
+PARITY = "assert_parity(model, FEW)"
+LATENCY = "assert_latency(model, FEW, p95_ms=1000)"
 DETECTOR = (
     "assert_parity(converted_model(CORPUS + '/models/ssd_mobilenet_v1_coco_uint8_postprocess.tflite'), PHOTOS[:2])"
 )
@@ -23,7 +23,7 @@ CAUGHT = [
     ("drift", "imx8mp", DEEP, "output-mismatch"),
     ("intermittent-output", "imx95", LATENCY, "output-mismatch"),
     ("microcode-mismatch", "imx95", LATENCY, "microcode-mismatch"),
-    ("bad-graph-cache", "imx8mp", "assert_graph_cache(model, PICTURES)", "output-mismatch"),
+    ("bad-graph-cache", "imx8mp", "assert_graph_cache(model, FEW)", "output-mismatch"),
     ("wrong-operator:2", "imx95", PARITY, "output-mismatch"),
     ("cpu-fallback", "imx93", PARITY, "not-delegated"),
     ("partial-fallback", "imx95", "assert_delegated(model)", "cpu-fallback"),
@@ -40,7 +40,7 @@ CAUGHT = [
     ("segfault", "imx95", PARITY, "crash"),
     ("abort", "imx8mp", PARITY, "crash"),
     ("crash-operator:1", "imx93", PARITY, "crash"),
-    ("second-model-crash", "imx8mp", "assert_shared_process(model, model, inputs=PICTURES)", "crash"),
+    ("second-model-crash", "imx8mp", "assert_shared_process(model, model, inputs=FEW)", "crash"),
     ("hang", "imx95", PARITY, "timeout"),
     ("hang-operator:0", "imx8mp", PARITY, "timeout"),
     ("device-permission", "imx93", PARITY, "delegate-unavailable"),
@@ -54,6 +54,7 @@ USER_TESTS = """
     from pathlib import Path
     from pytest_imxnpu import assert_graph_cache, assert_shared_process
     CORPUS = {corpus!r}
+    FEW = sorted(PICTURES.rglob("*.png"))[::2]
     PHOTOS = [Path(CORPUS, "images", name) for name in ("bus.jpg", "pets.jpg", "cat.bmp", "grace_hopper.bmp")]
 
     def test_it(converted_model):

@@ -1,0 +1,1 @@
+from support.shortcuts import shortcuts as shortcuts
