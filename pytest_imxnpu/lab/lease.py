@@ -24,6 +24,8 @@ from .stack import stack_of
 from .worker import RemoteWorker
 
 _PROBE_SECONDS = 120
+# Left unset, VX may run on the GPU, and no log line tells the two apart.
+_ON_THE_NPU: dict[str, str | None] = {"USE_GPU_INFERENCE": "0"}
 
 
 class Lease:
@@ -40,6 +42,7 @@ class Lease:
         self.simulated_surroundings: dict[str, Any] = {}
         self._loaded: dict[str, LoadedModel] = {}
         self._asked: dict[str, LoadRequest] = {}
+        self._spare: RemoteWorker | None = None
 
     def try_lock(self) -> str | None:
         """Take the board's lock, or queue for it and return who holds it. Updates `waiting`, the others' count."""
@@ -67,11 +70,15 @@ class Lease:
 
     @cached_property
     def identity(self) -> Identity:
-        worker = RemoteWorker(self.client, "The probe")
+        worker = RemoteWorker(self.client, "The probe", _ON_THE_NPU)
         try:
             reply = worker.ask("gather", "probe", _PROBE_SECONDS, wanted=wanted_facts(self.entry))
         finally:
-            worker.stop()
+            # A real probe imports every runtime, so no model may run in its process. A simulated one imports none.
+            if self.entry.sim and not worker.failed:
+                self._spare = worker
+            else:
+                worker.stop()
         return identify(self.name, self.entry, reply.header["facts"])
 
     def read_files(self, patterns: list[str]) -> dict[str, str]:
@@ -137,8 +144,7 @@ class Lease:
             runtime=self.identity.runtime or "",
             library=delegate.library,
             options=option_texts(delegate.options),
-            # Left unset, VX may run on the GPU, and no log line tells the two apart.
-            env={"USE_GPU_INFERENCE": "1" if delegate.kind == "gpu" else "0"},
+            env={"USE_GPU_INFERENCE": "1"} if delegate.kind == "gpu" else _ON_THE_NPU,
             threads=threads,
             kernels=kernels,
             stateful=stateful,
@@ -152,8 +158,11 @@ class Lease:
         request = graph_cache.switched_off(warm) if cold else graph_cache.with_own_file(self.client, warm, self.stack)
         # A cold worker serves later calls too, and spares VX a compilation, unless they ask for a cache.
         self._asked[place] = replace(warm, options=request.options) if cold else warm
+        spare = None
+        if request.env == _ON_THE_NPU:
+            spare, self._spare = self._spare, None
         try:
-            self._loaded[place] = LoadedModel(self.client, request)
+            self._loaded[place] = LoadedModel(self.client, request, spare=spare)
         except RunError as error:
             raise RunError(*error.findings, *(self.suspicions if delegate.library else ())) from None
         return self._loaded[place]

@@ -68,8 +68,15 @@ class LoadRequest:
 class LoadedModel:
     """`partitions` are the delegate's, each as the indices of its input and output tensors."""
 
-    def __init__(self, client: AgentClient, request: LoadRequest, *, beside: "LoadedModel | None" = None) -> None:
-        """With `beside`, the model joins that one's process."""
+    def __init__(
+        self,
+        client: AgentClient,
+        request: LoadRequest,
+        *,
+        beside: "LoadedModel | None" = None,
+        spare: RemoteWorker | None = None,
+    ) -> None:
+        """With `beside`, the model joins that one's process. A `spare` worker saves starting one."""
         self.request = request
         self.first_ms: float | None = None
         self.delegate_reverted = False
@@ -81,7 +88,8 @@ class LoadedModel:
         files = [request.file, request.source] if client.entry.simulation else [request.file]
         keep = [file.sha256 for file in files]
         stored = [client.store_model(file.content, file.sha256, name=file.name, keep=keep) for file in files]
-        self.worker: RemoteWorker = beside.worker if beside else RemoteWorker(client, request.source.name, request.env)
+        running = beside.worker if beside else spare
+        self.worker: RemoteWorker = running or RemoteWorker(client, request.source.name, request.env)
         try:
             self.partitions, self.init_ms = self._load(stored[0], stored[-1])
             if client.entry.simulation:
