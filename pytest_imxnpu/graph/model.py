@@ -210,6 +210,8 @@ def _tensor(model: Any, index: int, raw: Any, alias: str | None) -> Tensor:
     )
     if min(tensor.shape, default=0) < -1:
         raise _Damage(f"tensor {index} has the shape {list(tensor.shape)}")
+    if abs(tensor.zero_point) > 1 << 31:  # TFLite would quietly take its lower half, and a converter might not.
+        raise _Damage(f"tensor {index} has the zero point {tensor.zero_point}")
     dense = tensor.constant and tensor.type in _NUMPY_TYPES and raw.sparsity is None
     if dense and len(tensor.data) < math.prod(tensor.shape) * tensor.dtype.itemsize:
         raise _Damage(f"tensor {index} is {tensor}, but holds only {len(tensor.data)} bytes")

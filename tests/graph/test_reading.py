@@ -183,3 +183,12 @@ def test_a_damaged_model_is_refused_or_safe_to_work_with(corpus, name, data):
             assert 0 <= placement_of(graph, graph, delegated, partitions).fraction <= 1
             cpu_work(graph, graph, delegated, cpu_reasons(graph, npu))
         edge_order(whole, graph)
+
+
+def test_a_zero_point_that_tflite_would_cut_short_is_damage():
+    shapes = read_graph(KNOWN_GOOD_MODEL)
+    model = editing.unpack(shapes)
+    quantization = model.subgraphs[0].tensors[shapes.operators[0].inputs[1]].quantization
+    quantization.zeroPoint = quantization.zeroPoint + (1 << 48)
+    with pytest.raises(ModelError, match="has the zero point 281474976710656"):
+        parse_graph(editing.pack(model), NAME)
