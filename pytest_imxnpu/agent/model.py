@@ -41,7 +41,7 @@ class Model:
     def invoke(self) -> int:
         """The nanoseconds that `invoke()` alone took."""
         if self._stateful:
-            self.interpreter.reset_all_variables()
+            self._reset()
         invoke, clock = self.interpreter.invoke, self._clock
         start = clock()
         invoke()
@@ -49,6 +49,13 @@ class Model:
 
     def outputs(self) -> list[Any]:
         return [self.interpreter.get_tensor(index) for index in self._outputs]
+
+    def _reset(self) -> None:
+        """The public call leaves resource variables as they are, so the subgraphs that set them up run again."""
+        self.interpreter.reset_all_variables()
+        for subgraph in self._stateful[1:]:
+            self.interpreter._interpreter.AllocateTensors(subgraph)
+            self.interpreter._interpreter.Invoke(subgraph)
 
 
 class Stopwatch:

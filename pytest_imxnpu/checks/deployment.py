@@ -29,6 +29,8 @@ class Deployment:
         self._file = ModelFile(self.name, prepared.converted.content)
         self._input_positions, self._output_positions = edge_order(self.source, prepared.converted)
         self._workers_used: list[LoadedModel] = []
+        # A converter may renumber the subgraphs, and a simulator computes the source.
+        self._stateful = (self.source if context.lease.simulated else prepared.converted).stateful
 
     @property
     def memo(self) -> dict[str, Any]:
@@ -44,7 +46,7 @@ class Deployment:
             self.delegate,
             source=self.source_file,
             threads=self.threads,
-            stateful=self.source.stateful,
+            stateful=self._stateful,
             cold=cold,
         )
         if loaded not in self._workers_used:

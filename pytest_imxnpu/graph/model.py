@@ -109,8 +109,11 @@ class Graph(Subgraph):
         return hashlib.sha256(self.content).hexdigest()
 
     @property
-    def stateful(self) -> bool:
-        return any(tensor.variable or tensor.type == "resource" for tensor in self.tensors)
+    def stateful(self) -> tuple[int, ...]:
+        """Empty for a model without state. Else 0, then the subgraphs that give its variables their first values."""
+        if not any(tensor.variable or tensor.type == "resource" for tensor in self.tensors):
+            return ()
+        return (0, *(index for op in self.operators if op.type == "CALL_ONCE" for index in op.calls if index))
 
 
 def read_graph(path: Path, signature: str | None = None) -> Graph:

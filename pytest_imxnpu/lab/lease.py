@@ -128,7 +128,7 @@ class Lease:
         source: ModelFile | None = None,
         threads: int | None = None,
         kernels: Kernels = "default",
-        stateful: bool = False,
+        stateful: tuple[int, ...] = (),
         cold: bool = False,
     ) -> LoadedModel:
         """The model in a worker; the same as last time, if nothing differs.

@@ -60,7 +60,7 @@ class LoadRequest:
     env: dict[str, str | None] = field(default_factory=dict)
     threads: int | None = None
     kernels: Kernels = "default"
-    stateful: bool = False
+    stateful: tuple[int, ...] = ()
     governor: str | None = None
     busy: bool = False
 

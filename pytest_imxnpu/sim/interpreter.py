@@ -133,6 +133,10 @@ class SimulatedInterpreter:
     def reset_all_variables(self) -> None:
         self._numbers.host.reset_all_variables()
 
+    @property
+    def _interpreter(self) -> Any:
+        return self._numbers.host._interpreter
+
     def set_tensor(self, index: int, array: Array) -> None:
         self._numbers.set_input(index, np.zeros_like(array) if "low-cma" in self._faults else array)
 

@@ -195,3 +195,36 @@ def test_a_delegate_can_fall_back_in_part_and_a_dead_npu_is_fast(simulate):
     assert 0 < partial.placement.fraction < 0.9 < sound.placement.fraction
     usual_ms = sound.benchmark(PICTURE).median_ms
     assert 4 * dead.benchmark(PICTURE).median_ms < usual_ms < partial.benchmark(PICTURE).median_ms
+
+
+def accumulator():
+    """Adds the previous input, which it keeps in a resource variable, as streaming keyword spotters do."""
+    names = ("CALL_ONCE", "VAR_HANDLE", "READ_VARIABLE", "ADD", "ASSIGN_VARIABLE")
+    codes = [getattr(schema.BuiltinOperator, name) for name in names]
+
+    def operator(name, inputs, outputs, options=None):
+        kind = getattr(schema.BuiltinOptions, type(options).__name__[:-1]) if options else 0
+        return schema.OperatorT(names.index(name), inputs, outputs, kind, options)
+
+    row, zeros = (schema.TensorT(shape=[1, 16], buffer=buffer, name=f"row {buffer}") for buffer in (0, 1))
+    handle = schema.TensorT(shape=[], type=schema.TensorType.RESOURCE)
+    get_handle = operator("VAR_HANDLE", [], [0], schema.VarHandleOptionsT(container="", sharedName="previous"))
+    assign = operator("ASSIGN_VARIABLE", [0, 1], [])
+    steps = [operator("CALL_ONCE", [], [], schema.CallOnceOptionsT(initSubgraphIndex=1)), get_handle]
+    steps += [operator("READ_VARIABLE", [0], [2]), operator("ADD", [1, 2], [3], schema.AddOptionsT()), assign]
+    return schema.ModelT(
+        version=3,
+        operatorCodes=[schema.OperatorCodeT(deprecatedBuiltinCode=min(c, 127), builtinCode=c) for c in codes],
+        subgraphs=[
+            schema.SubGraphT(tensors=[handle, row, row, row], inputs=[1], outputs=[3], operators=steps),
+            schema.SubGraphT(tensors=[handle, zeros], inputs=[], outputs=[], operators=[get_handle, assign]),
+        ],
+        buffers=[schema.BufferT(), schema.BufferT(data=np.zeros(64, np.uint8))],
+    )
+
+
+def test_a_run_does_not_see_what_the_one_before_left_in_a_resource_variable(simulate, tmp_path):
+    (tmp_path / "accumulator.tflite").write_bytes(editing.pack(accumulator()))
+    model = simulate("imx8mp")[1](tmp_path / "accumulator.tflite")
+    run = model.run([np.full((1, 16), value, np.float32) for value in (1, 10, 100)])
+    assert [outputs[0][0, 0] for outputs in run.outputs] == [1, 10, 100]
