@@ -54,7 +54,8 @@ def require_target(converted: Graph, destination: Destination) -> None:
             cause = "Arm's Vela builds for the Ethos-U55 unless told otherwise."
             next_step = f"Convert it again with --accelerator-config {target_of(platform)}."
         elif provenance.npu is platform.npu:
-            cause = "NXP's converter builds for a microcontroller unless it is given the target."
+            if not provenance.platforms:
+                cause = "NXP's converter builds for a microcontroller unless it is given the target."
             next_step = f"Convert it again with --target {target_of(platform)}."
     elif provenance.simulated and not destination.simulated:
         message = f"was made by the simulator's converter, and {destination.name} is real hardware"

@@ -82,3 +82,9 @@ def test_bad_arguments(imxnpu, arguments, words):
     result = imxnpu("inspect", KNOWN_GOOD_MODEL, *arguments)
     assert (result.status, result.out) == (2, "")
     assert words in result.err
+
+
+def test_only_a_microcontrollers_file_is_blamed_on_the_default_target(imxnpu, corpus):
+    for_an_mcu = next(corpus.glob("converted/neutron/*.mcxn94x.tflite"))
+    said = [imxnpu("inspect", file, "--for", "imx943").out for file in (for_an_mcu, corpus / YOLO_FOR_IMX95)]
+    assert ["builds for a microcontroller" in text for text in said] == [True, False]
