@@ -63,7 +63,8 @@ def test_the_governor_is_restored_whoever_is_killed(pytester, image, tmp_path, v
     pytester.makepyfile(
         test_user=f"{TEST}    model.benchmark(pace_fps=1, governor='performance', background={background!r})"
     )
-    with subprocess.Popen([sys.executable, "-m", "pytest", "--board", "evk"], stdout=subprocess.DEVNULL) as host:
+    command = [sys.executable, "-m", "pytest", "-pno:labgrid", "-pno:hypothesispytest", "-pno:anyio", "--board", "evk"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as host:
         try:
             supervisor = int(wait_until(lambda: noted.exists() and noted.read_text()))
             assert governors(image) == ["performance"] * 2
