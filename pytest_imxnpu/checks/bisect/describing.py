@@ -85,6 +85,11 @@ def summary(investigation: Investigation, conclusion: Conclusion) -> Data:
     message = message.format(**facts, symptom=_SYMPTOMS.get(result.fault or "", f"fails ({result.fault})"))
     if operator and result.delegated is False:
         message += " The delegate does not take it: it ran on the board's CPU."
+    alone = [
+        entry.result for entry in investigation.history if entry.step.first == entry.step.last == facts.get("index")
+    ]
+    if conclusion.verdict == "needs-neighbours" and result.delegated and not any(r and r.delegated for r in alone):
+        message += " Alone, the operator stayed on the CPU, so it may well be the only cause."
     if investigation.known_good.result.faults and conclusion.verdict != "stack":
         message += " The known-good model is not right on this board either: run `imxnpu doctor`."
     shown = investigation.known_good.result if conclusion.verdict == "stack" else result

@@ -100,7 +100,6 @@ class Investigation:
         if trial.resumed or trial.result.fault not in _VIOLENT or self.known_good.result.faults:
             return
         if faults := self._run_known_good().result.faults:
-            self.bench.keep(trial)
             finding = Finding(
                 code="stack-broken",
                 blame="stack",
@@ -191,11 +190,11 @@ class Investigation:
             step = Step(first=span[0], last=span[1], untestable=reason)
         if step.fails:
             self._failed.setdefault(span, trial)
+        if purpose != "repeat":
+            self.bench.keep(trial)
         seconds = time.monotonic() - began
         self._note(Entry(purpose=purpose, step=step, result=result, resumed=trial.resumed, seconds=seconds))
         self.require_healthy(trial)
-        if purpose != "repeat":
-            self.bench.keep(trial)
         return step
 
     def _note(self, entry: Entry) -> Step:

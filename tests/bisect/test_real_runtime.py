@@ -1,0 +1,242 @@
+"""The search through the real runtime and a real delegate library, which know nothing of planted faults."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import zipfile
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from pytest_imxnpu import KNOWN_GOOD_MODEL
+from pytest_imxnpu.checks.bisect.bundle import NoBundle, write_bundle
+from pytest_imxnpu.checks.bisect.describing import report, summary
+from pytest_imxnpu.checks.bisect.investigation import Investigation
+from pytest_imxnpu.checks.bisect.redaction import Redactor
+from pytest_imxnpu.checks.context import Context
+from pytest_imxnpu.errors import BoardError, ConversionError
+from pytest_imxnpu.findings import Finding
+from pytest_imxnpu.graph import editing
+from pytest_imxnpu.graph.model import parse_graph, read_graph
+from pytest_imxnpu.inputs import load_samples
+from pytest_imxnpu.lab.converter_settings import Converters
+from pytest_imxnpu.lab.inventory import BoardEntry
+from pytest_imxnpu.lab.lease import Lease
+
+ADD, SOFTMAX = 0, 25
+
+
+def reproduce(folder, *arguments):
+    """In a board's Python where there is one; else in ours, with the package out of reach."""
+    python = os.environ.get("IMXNPU_TEST_AGENT_PYTHONS", "").split(os.pathsep)[0] or sys.executable
+    blocker = folder / "blocker"
+    blocker.mkdir(exist_ok=True)
+    (blocker / "pytest_imxnpu.py").write_text("raise ImportError('not on this board')")
+    command, env = [python, folder / "reproduce.py", *arguments], {**os.environ, "PYTHONPATH": str(blocker)}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+    return done.returncode, done.stdout.splitlines()[-1]
+
+
+def test_a_delegate_that_adds_wrongly_is_found_and_its_scrubbed_bundle_reproduces_it(
+    bisect, corpus, inventory, image, start_server, ssh_to, tmp_path
+):
+    resnet = corpus / "models/mlperf_resnet8_cifar10_int8.tflite"
+    env = {**image.env, "USE_GPU_INFERENCE": "0", "LICENCE_KEY": "hunter2hunter2"}
+    inventory(**{"secret-rack": {"ssh": ssh_to(start_server()), "env": env}})
+    options = [f"--delegate-option={option}" for option in (f"claim={ADD},{SOFTMAX}", "api_token=swordfish")]
+    data = bisect(resnet, "--board=secret-rack", *options, "--bundle=case.zip", "--scrub-weights").data
+    assert (data["verdict"], data["operator"]["index"], data["operator"]["type"]) == ("operator", 3, "ADD")
+    assert not data["board"]["simulated"]
+    folder = tmp_path / "unpacked"
+    with zipfile.ZipFile("case.zip") as bundle:
+        everything = b"".join(map(bundle.read, bundle.namelist()))
+        bundle.extractall(folder)
+    private = ["secret-rack", "127.0.0.1", "hunter2", "swordfish", str(tmp_path), "resnet", "activation_", "conv2d"]
+    assert [text for text in private if text.encode() in everything] == []
+    case = json.loads((folder / "case.json").read_text())
+    assert case["board"]["stack"]["soc"] == "i.MX8MP"
+    assert len(case["board"]["stack"]["delegate_sha256"]) == 64
+    assert "test delegate: took 1 nodes" in (folder / "logs/board.log").read_text()
+    expected, actual = (np.load(folder / side / "00.npz")["arr_0"] for side in ("expected", "actual"))
+    assert expected.shape == actual.shape == (1, 32, 32, 16)
+    assert (expected != actual).any()
+
+    delegate = ("--delegate", image.delegate)
+    assert reproduce(folder, *delegate) == (1, "REPRODUCED: the output is wrong.")
+    assert reproduce(folder, "--cpu") == (0, "NOT REPRODUCED: the model ran, and its output is right.")
+    assert reproduce(folder, "--delegate", "missing.so")[0] == 2
+    for fault, ending in (("segfault", "it ended with signal 11."), ("hang", "no answer after 3 s.")):
+        case["delegate"]["options"]["fault"] = fault
+        (folder / "case.json").write_text(json.dumps(case))
+        assert reproduce(folder, *delegate, "--timeout", "3" if fault == "hang" else "60") == (
+            1,
+            f"REPRODUCED: {ending}",
+        )
+
+
+def test_a_fine_model_is_called_fine_and_gets_no_bundle(bisect, inventory, image, model, pictures, pytester):
+    inventory(evk={"local": True, "env": image.env})
+    result = bisect(model, "--board=evk", "--inputs", pictures, "--bundle=case.zip")
+    assert (result.ret, result.data["verdict"], result.data["operator"], result.data["bundle"]) == (
+        0,
+        "fine",
+        None,
+        None,
+    )
+    assert not (pytester.path / "case.zip").exists()
+    again = bisect(model, "--board=evk", "--inputs", pictures)
+    assert [step["resumed"] for step in again.data["steps"]] == [False]
+
+
+def test_a_model_that_never_reaches_the_npu_is_not_called_fine(bisect, inventory, image, corpus):
+    inventory(evk={"local": True, "env": image.env})
+    result = bisect(corpus / "models/add_two_inputs_dynamic_shape_float32.tflite", "--board=evk")
+    assert (result.ret, result.data["verdict"]) == (1, "inconclusive")
+    assert "not-delegated" in [finding["code"] for finding in result.data["findings"]]
+
+
+@pytest.fixture
+def investigate(image, model, pictures):
+    """With a converter that has the `bug`, a function of the graph, on any model but the known-good one."""
+    leases = []
+
+    def run(bug, announce=lambda lease, entry: None, **entry):
+        def convert(source, board, output):
+            graph = read_graph(source)
+            output.write_bytes((source.name != KNOWN_GOOD_MODEL.name and bug(graph)) or graph.content)
+            return True
+
+        lease = Lease("evk", BoardEntry(**(entry or {"local": True, "env": image.env})), Converters())
+        leases.append(lease)
+        source, context = read_graph(model), Context(lease=lease, convert=convert)
+        investigation = Investigation(context, source, lease.delegate(), lambda entry: announce(lease, entry))
+        conclusion = investigation.run(load_samples(pictures, source))
+        investigation.finish()
+        return investigation, conclusion, summary(investigation, conclusion)
+
+    yield run
+    for lease in leases:
+        lease.close()
+
+
+def shifted(graph, operators, steps):
+    """With the results of these convolutions off by so many steps."""
+    model = editing.unpack(graph)
+    tensors = model.subgraphs[0].tensors
+    for operator in operators:
+        bias = graph.tensors[operator.inputs[2]]
+        units = steps * graph.tensors[operator.outputs[0]].scale / tensors[bias.index].quantization.scale
+        values = np.frombuffer(bias.data, np.int32) + np.clip(units, 0, 1 << 24).astype(np.int32)
+        tensors[bias.index].buffer = editing.add_buffer(model, values.tobytes())
+    return editing.pack(model)
+
+
+def of_type(graph, kind):
+    return [operator for operator in graph.operators if operator.type == kind]
+
+
+def test_a_fault_of_fusion_needs_its_neighbours(investigate):
+    def bug(graph):
+        fused = [op for op in of_type(graph, "AVERAGE_POOL_2D") if op.index]
+        return fused and shifted(graph, [graph.operators[fused[0].index - 1]], 40)
+
+    *_, data = investigate(bug)
+    assert (data["verdict"], data["operator"]["index"]) == ("needs-neighbours", 4)
+    assert data["smallest"] == {"first": 3, "last": 4}
+
+
+def test_a_fault_of_size_vanishes_when_the_model_is_cut(investigate):
+    *_, data = investigate(lambda graph: len(graph.operators) == 7 and shifted(graph, graph.operators[3:4], 40))
+    assert (data["verdict"], data["operator"]) == ("vanishes", None)
+
+
+def test_drift_is_shown_by_depth(investigate):
+    *_, data = investigate(lambda graph: shifted(graph, of_type(graph, "CONV_2D"), 1))
+    assert (data["verdict"], data["operator"]) == ("drift", None)
+    assert [depth["index"] for depth in data["depths"]][-1] == 6
+    assert data["depths"][0]["floor_ratio"] < 1.8 < data["depths"][-1]["floor_ratio"]
+    assert "error by depth" in report(data)
+
+
+def test_a_fault_that_needs_the_real_weights_gets_no_scrubbed_bundle(investigate, model, tmp_path):
+    source = read_graph(model)
+    weights = bytes(source.tensors[source.operators[3].inputs[1]].data)
+
+    def bug(graph):
+        return shifted(
+            graph, [op for op in of_type(graph, "CONV_2D") if graph.tensors[op.inputs[1]].data == weights], 40
+        )
+
+    found = investigate(bug)
+    assert found[-1]["operator"]["index"] == 3
+    with pytest.raises(NoBundle, match="did not survive"):
+        write_bundle(tmp_path / "case.zip", *found, scrub=True)
+    assert not list(tmp_path.glob("*case.zip*"))
+
+
+def test_an_operator_that_the_converter_dies_on_is_found_and_bundled_without_its_weights(investigate, model, tmp_path):
+    def bug(graph):
+        if of_type(graph, "FULLY_CONNECTED"):
+            raise ConversionError(Finding(code="conversion-failed", blame="stack", message="It crashed."))
+
+    found = investigate(bug)
+    assert (found[-1]["operator"]["index"], found[-1]["fault"]) == (5, "conversion-failed")
+    write_bundle(tmp_path / "case.zip", *found, scrub=True)
+    with zipfile.ZipFile(tmp_path / "case.zip") as bundle:
+        everything = b"".join(map(bundle.read, bundle.namelist()))
+        assert [op.type for op in parse_graph(bundle.read("model.tflite"), model).operators] == ["FULLY_CONNECTED"]
+    constants = [bytes(tensor.data) for tensor in read_graph(model).tensors if tensor.constant]
+    assert not any(data[:16] in everything for data in constants)
+
+
+def spoil(fault):
+    """After the whole model has run, give the simulated board one more fault."""
+
+    def announce(lease, entry):
+        simulation = lease.entry.sim.model_copy(update={"faults": (*lease.entry.sim.faults, fault)})
+        lease.client.entry = lease.entry.model_copy(update={"sim": simulation})
+
+    return announce
+
+
+def test_a_search_stops_when_a_crash_leaves_the_npu_dead(investigate):
+    with pytest.raises(BoardError, match=r"the known-good model no longer works(.|\n)*Restart the board"):
+        investigate(lambda graph: None, spoil("segfault"), platform="imx8mp", sim={"faults": ["crash-operator:2"]})
+
+
+def test_a_part_that_takes_the_board_down_twice_counts_as_failing(investigate):
+    board, history = {"platform": "imx8mp", "sim": {"faults": ["crash-operator:3"]}}, []
+    for note in ("If it is lost again on operators_0_to_2", "lost twice on operators_0_to_2"):
+        with pytest.raises(BoardError, match=note):
+            investigate(lambda graph: None, spoil("disconnect"), **board)
+
+    def stop_at_the_first_part(lease, entry):
+        history.append(entry)
+        if entry.purpose == "search":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        investigate(lambda graph: None, stop_at_the_first_part, **board)
+    assert (history[-1].resumed, history[-1].result.fault, history[-1].step.fails) == (True, "board-lost", True)
+
+
+def test_logs_lose_what_names_the_lab_and_keep_what_support_needs(monkeypatch):
+    monkeypatch.setenv("SOME_TOKEN", "tok-12345")
+    entry = BoardEntry(platform="imx95", sim={}, env={"PROXY": "gateway-7", "LEVEL": "1"})
+    with closing(Lease("bench-3", entry, Converters())) as lease:
+        redactor = Redactor(lease)
+    private = [
+        *("bench-3", "BENCH-3.corp.example", socket.gethostname(), "gateway-7", "tok-12345", "password=abc"),
+        *("192.0.2.7", "2001:db8::7", "00:00:5e:00:53:01", "ci@build.example", "https://me:pw@files.example/a"),
+        *("/home/someone/models/a.tflite", r"C:\Users\someone\a.tflite", os.getcwd() + "/vela.ini"),
+    ]
+    assert {redactor.text(f"at '{text}, now").replace(",", "") for text in private} == {"at '<removed> now"}
+    for line in (
+        "INFO: NeutronDelegate delegate: 1 nodes delegated out of 1 nodes with 1 partitions.",
+        "Galcore version 6.4.11.p2.745085 on imx95, kernel 6.6.36-lts, in tflite::Subgraph::Invoke at 12:30:01",
+        "Warning: microcode version mismatch! 0xaf140cf5 (expected 0xcebb80a) /usr/lib/libneutron_delegate.so",
+    ):
+        assert redactor.text(line) == line
