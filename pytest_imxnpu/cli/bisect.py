@@ -72,6 +72,8 @@ def run(arguments: argparse.Namespace) -> int:
                 _say(f"wrote {arguments.bundle}")
         except NoBundle as refusal:
             _say(str(refusal))
+            if arguments.bundle.exists():
+                _say(f"{arguments.bundle} is an older file, and may hold real weights.")
         finally:
             if arguments.json:
                 print(json.dumps(plain(data), indent=2))

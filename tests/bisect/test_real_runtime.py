@@ -129,7 +129,7 @@ def shifted(graph, operators, steps):
     for operator in operators:
         bias = graph.tensors[operator.inputs[2]]
         units = steps * graph.tensors[operator.outputs[0]].scale / tensors[bias.index].quantization.scale
-        values = np.frombuffer(bias.data, np.int32) + np.clip(units, 0, 1 << 24).astype(np.int32)
+        values = np.frombuffer(bias.data, np.int32) + np.clip(units, -1 << 24, 1 << 24).astype(np.int32)
         tensors[bias.index].buffer = editing.add_buffer(model, values.tobytes())
     return editing.pack(model)
 
@@ -154,7 +154,7 @@ def test_a_fault_of_size_vanishes_when_the_model_is_cut(investigate):
 
 
 def test_drift_is_shown_by_depth(investigate):
-    *_, data = investigate(lambda graph: shifted(graph, of_type(graph, "CONV_2D"), 1))
+    *_, data = investigate(lambda graph: shifted(graph, of_type(graph, "CONV_2D"), float(os.environ["D"])))
     assert (data["verdict"], data["operator"]) == ("drift", None)
     assert [depth["index"] for depth in data["depths"]][-1] == 6
     assert data["depths"][0]["floor_ratio"] < 1.8 < data["depths"][-1]["floor_ratio"]
@@ -208,7 +208,7 @@ def test_a_search_stops_when_a_crash_leaves_the_npu_dead(investigate):
 
 
 def test_a_part_that_takes_the_board_down_twice_counts_as_failing(investigate):
-    board, history = {"platform": "imx8mp", "sim": {"faults": ["crash-operator:3"]}}, []
+    board, history = {"platform": "imx8mp", "sim": {"faults": ["wrong-operator:3"]}}, []
     for note in ("If it is lost again on operators_0_to_2", "lost twice on operators_0_to_2"):
         with pytest.raises(BoardError, match=note):
             investigate(lambda graph: None, spoil("disconnect"), **board)

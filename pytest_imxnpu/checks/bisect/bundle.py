@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import ConfigError, ImxNpuError, ModelError, RunError
+from ...errors import ConfigError, ConversionError, ImxNpuError, ModelError, RunError
 from ...graph.cutting import Cut
 from ...graph.edges import edge_order
 from ...inputs.samples import seeded_samples
@@ -110,7 +110,7 @@ def _scrubbed_trial(investigation: Investigation, original: Trial, first: int, l
             graph = scrubbed(part, seed=attempt)
             start = _FIRST_SEED + attempt * SHORT_INPUTS
             trial = investigation.bench.run(graph, seeded_samples(graph, start + SHORT_INPUTS)[start:])
-        except (ModelError, RunError) as error:
+        except (ConversionError, ModelError, RunError) as error:
             raise NoBundle(
                 "No bundle was written: the failing part does not work with random weights.", str(error)
             ) from None

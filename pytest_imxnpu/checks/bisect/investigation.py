@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import BoardError, ModelError, RunError
+from ...errors import BoardError, ConversionError, ModelError, RunError
 from ...findings import Finding, errors_in
 from ...graph.cutting import Cut, data_operators
 from ...graph.model import Graph, read_graph
@@ -135,8 +135,9 @@ class Investigation:
                 trial = self.bench.run(self.source, self.whole.samples, task="auto", resume=resume)
             else:
                 trial = self.bench.run(self.part(first, last), self._activations(first, last), resume=resume)
-        except (ModelError, RunError) as error:
-            reason = f"no CPU runs it: {' '.join(str(error).split())[:200]}"
+        except (ConversionError, ModelError, RunError) as error:
+            # No CPU runs the part, or the converter changes its inputs and outputs.
+            reason = " ".join((error.findings[-1].message if error.findings else str(error)).split())[:300]
             step = Step(first=first, last=last, untestable=reason)
             return self._note(Entry(purpose=purpose, step=step, result=None, resumed=False, seconds=0))
         return self._record(span, purpose, trial, began)
@@ -150,7 +151,7 @@ class Investigation:
         try:
             fed = self._values_before(last, self.bench.outputs)
             runs = self.bench.outputs(failed.graph, self._samples if whole else failed.samples)
-        except RunError:
+        except (ConversionError, ModelError, RunError):
             return False
         got = [dict(zip(exposed, outputs, strict=True)) for outputs in runs]
         # A tensor that only passes by the operator has no reason to change.

@@ -1,8 +1,10 @@
 """Convert one model, run it on the board and judge it. Whatever goes wrong with it is a result here."""
 
+import contextlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from ...convert import builtin
@@ -24,6 +26,7 @@ from .journal import Journal
 WRONG_OUTPUT = ("output-mismatch", "dead-output")
 _NO_VERDICT = ("inconclusive", "not-delegated")
 _KEPT_RUNS = 16
+_WHOLE_LOG = "its whole log: "
 # For each sample, the outputs.
 Runs = list[Sequence[Array]]
 
@@ -88,7 +91,9 @@ class Bench:
         except ConversionError as error:
             if error.findings[0].blame in ("config", "lab"):
                 raise
-            return Trial(graph=graph, samples=samples, result=Result(findings=error.findings))
+            return Trial(
+                graph=graph, samples=samples, result=Result(findings=error.findings), converter_log=_log_of(error)
+            )
         trial = Trial(graph=graph, samples=samples, result=Result(), prepared=prepared, converter_log=converter_log)
         if resume and (kept := self.journal.get(_key(trial))):
             return replace(trial, result=_restored(kept), resumed=True)
@@ -181,6 +186,15 @@ def _measure(deployment: Deployment, samples: Samples, task: str, outputs: Runs)
         delegated=delegated,
         log=loaded.worker.log,
     )
+
+
+def _log_of(error: ConversionError) -> str:
+    """The finding quotes only the end of the converter's log, and says where the cache has all of it."""
+    for line in error.findings[0].evidence:
+        if line.startswith(_WHOLE_LOG):
+            with contextlib.suppress(OSError):
+                return Path(line.removeprefix(_WHOLE_LOG)).read_text(encoding="utf-8", errors="replace")
+    return ""
 
 
 def _key(trial: Trial) -> str:
