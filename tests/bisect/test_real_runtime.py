@@ -68,13 +68,13 @@ def test_a_delegate_that_adds_wrongly_is_found_and_its_scrubbed_bundle_reproduce
     assert reproduce(folder, *delegate) == (1, "REPRODUCED: the output is wrong.")
     assert reproduce(folder, "--cpu") == (0, "NOT REPRODUCED: the model ran, and its output is right.")
     assert reproduce(folder, "--delegate", "missing.so")[0] == 2
-    for fault, ending in (("segfault", "it ended with signal 11."), ("hang", "no answer after 3 s.")):
+    for fault, deadline, expected_line in (
+        ("segfault", "60", "REPRODUCED: it ended with signal 11."),
+        ("hang", "3", "FAILED, but not as recorded (crash): no answer after 3 s."),
+    ):
         case["delegate"]["options"]["fault"] = fault
-        (folder / "case.json").write_text(json.dumps(case))
-        assert reproduce(folder, *delegate, "--timeout", "3" if fault == "hang" else "60") == (
-            1,
-            f"REPRODUCED: {ending}",
-        )
+        (folder / "case.json").write_text(json.dumps({**case, "fault": "crash", "limits": {}}))
+        assert reproduce(folder, *delegate, "--timeout", deadline) == (1, expected_line)
 
 
 def test_a_fine_model_is_called_fine_and_gets_no_bundle(bisect, inventory, image, model, pictures, pytester):
@@ -154,7 +154,7 @@ def test_a_fault_of_size_vanishes_when_the_model_is_cut(investigate):
 
 
 def test_drift_is_shown_by_depth(investigate):
-    *_, data = investigate(lambda graph: shifted(graph, of_type(graph, "CONV_2D"), float(os.environ["D"])))
+    *_, data = investigate(lambda graph: shifted(graph, of_type(graph, "CONV_2D"), -1.1))
     assert (data["verdict"], data["operator"]) == ("drift", None)
     assert [depth["index"] for depth in data["depths"]][-1] == 6
     assert data["depths"][0]["floor_ratio"] < 1.8 < data["depths"][-1]["floor_ratio"]

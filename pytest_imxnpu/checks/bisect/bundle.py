@@ -181,6 +181,7 @@ def _case(
             "options": {name: value for name, value in options.items() if REMOVED not in value},
         },
         "timeout_seconds": lease.entry.timeouts.load + lease.entry.timeouts.invoke,
+        "runs": len(trial.samples),
         "stateful": graph.stateful,
         "inputs": [tensor.name for tensor in graph.inputs],
         "outputs": [tensor.name for tensor in graph.outputs],

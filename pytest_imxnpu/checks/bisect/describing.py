@@ -9,7 +9,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
-from ...findings import Finding, printable
+from ...findings import Finding, errors_in, printable
 from ...graph.editing import unpack
 from ...graph.model import Graph, Tensor
 from ...judge.verdict import OVERALL_LIMIT
@@ -120,11 +120,13 @@ def without_advice(findings: list[Finding]) -> list[Finding]:
 
 def step_data(entry: Entry) -> Data:
     step, result = entry.step, entry.result
+    # A part need not reach the NPU, or vary, to be right. The whole model must.
+    doubts = [finding.code for finding in errors_in(result.findings)] if result and entry.purpose == "whole" else []
     return {
         "first": step.first,
         "last": step.last,
         "purpose": entry.purpose,
-        "outcome": "untestable" if step.untestable else (result and result.fault) or "ok",
+        "outcome": "untestable" if step.untestable else (result and result.fault) or next(iter(doubts), "ok"),
         "reason": step.untestable or None,
         "floor_ratio": result and result.floor_ratio,
         "rms_steps": result and result.rms_steps,
@@ -150,7 +152,9 @@ def step_line(step: Mapping[str, Any]) -> str:
 def operator_data(graph: Graph, index: int) -> Data:
     operator, raw = graph.operators[index], unpack(graph).subgraphs[0]
     tables = filter(None, (raw.operators[index].builtinOptions, raw.operators[index].builtinOptions2))
-    options = {name: _option(name, value) for table in tables for name, value in vars(table).items()}
+    options = {
+        name: _option(name, value) for table in tables for name, value in vars(table).items() if value is not None
+    }
 
     def tensors(indices: tuple[int, ...]) -> list[Data]:
         return [_tensor(tensor, raw.tensors[tensor.index].quantization) for tensor in graph.tensors_at(indices)]

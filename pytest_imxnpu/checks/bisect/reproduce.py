@@ -56,11 +56,15 @@ def main() -> int:
         print("NOT REPRODUCED: the model ran" + (", and its output is right." if case["limits"] else " to its end."))
         return ABSENT
     if status is None:
-        print(f"REPRODUCED: no answer after {arguments.timeout:g} s.")
+        seen, fault = f"no answer after {arguments.timeout:g} s", "timeout"
     elif stage == "wrong":
-        print("REPRODUCED: the output is wrong.")
+        seen, fault = "the output is wrong", case["fault"]
+    elif status < 0:
+        seen, fault = f"it ended with signal {-status}", "crash"
     else:
-        print(f"REPRODUCED: it ended with {f'signal {-status}' if status < 0 else f'status {status}'}.")
+        seen, fault = f"it ended with status {status}", case["fault"]
+    same = case["fault"] == fault and (stage == "wrong") == bool(case["limits"])
+    print(f"REPRODUCED: {seen}." if same else f"FAILED, but not as recorded ({case['fault']}): {seen}.")
     return SHOWS
 
 
@@ -72,6 +76,9 @@ def run(case: dict[str, Any], arguments: argparse.Namespace) -> int:
     model = arguments.model or HERE / ("converted.tflite" if converted else "model.tflite")
     library = arguments.delegate or case["delegate"]["library"]
     content = model.read_bytes()
+    runs = [
+        [load(HERE / side / f"{number:02}.npz") for side in ("input", "expected")] for number in range(case["runs"])
+    ]
     delegates = [api.load_delegate(library, case["delegate"]["options"])] if converted else []
     arguments.child.write_text("running")
     interpreter = api.Interpreter(model_content=content, experimental_delegates=delegates)
@@ -80,8 +87,7 @@ def run(case: dict[str, Any], arguments: argparse.Namespace) -> int:
     inputs = in_order(interpreter.get_input_details(), case["inputs"], order and order["inputs"])
     outputs = in_order(interpreter.get_output_details(), case["outputs"], order and order["outputs"])
     squares = []
-    for file in sorted((HERE / "input").glob("*.npz")):
-        arrays = load(file)
+    for arrays, expected in runs:
         if any(tuple(detail["shape"]) != array.shape for detail, array in zip(inputs, arrays)):  # noqa: B905
             for position, array in enumerate(arrays):
                 interpreter.resize_tensor_input(inputs[position]["index"], array.shape)
@@ -92,7 +98,6 @@ def run(case: dict[str, Any], arguments: argparse.Namespace) -> int:
         if case["stateful"]:
             interpreter.reset_all_variables()
         interpreter.invoke()
-        expected = load(HERE / "expected" / file.name)
         squares.append(
             [mean_square(interpreter.get_tensor(out["index"]), expected[at]) for at, out in enumerate(outputs)]
         )
