@@ -103,7 +103,7 @@ def investigate(image, model, pictures):
     """With a converter that has the `bug`, a function of the graph, on any model but the known-good one."""
     leases = []
 
-    def run(bug, announce=lambda lease, entry: None, **entry):
+    def run(bug, announce=lambda lease, entry: None, before=lambda lease: None, **entry):
         def convert(source, board, output):
             graph = read_graph(source)
             output.write_bytes((source.name != KNOWN_GOOD_MODEL.name and bug(graph)) or graph.content)
@@ -111,6 +111,7 @@ def investigate(image, model, pictures):
 
         lease = Lease("evk", BoardEntry(**(entry or {"local": True, "env": image.env})), Converters())
         leases.append(lease)
+        before(lease)
         source, context = read_graph(model), Context(lease=lease, convert=convert)
         investigation = Investigation(context, source, lease.delegate(), lambda entry: announce(lease, entry))
         conclusion = investigation.run(load_samples(pictures, source))
@@ -193,25 +194,17 @@ def test_an_operator_that_the_converter_dies_on_is_found_and_bundled_without_its
 
 
 def spoil(fault):
-    """After the whole model has run, give the simulated board one more fault."""
+    """A callback that gives the simulated board one more fault."""
 
-    def announce(lease, entry):
+    def announce(lease, entry=None):
         simulation = lease.entry.sim.model_copy(update={"faults": (*lease.entry.sim.faults, fault)})
         lease.client.entry = lease.entry.model_copy(update={"sim": simulation})
 
     return announce
 
 
-def test_a_search_stops_when_a_crash_leaves_the_npu_dead(investigate):
-    with pytest.raises(BoardError, match=r"the known-good model no longer works(.|\n)*Restart the board"):
-        investigate(lambda graph: None, spoil("segfault"), platform="imx8mp", sim={"faults": ["crash-operator:2"]})
-
-
-def test_a_part_that_takes_the_board_down_twice_counts_as_failing(investigate):
-    board, history = {"platform": "imx8mp", "sim": {"faults": ["wrong-operator:3"]}}, []
-    for note in ("If it is lost again on operators_0_to_2", "lost twice on operators_0_to_2"):
-        with pytest.raises(BoardError, match=note):
-            investigate(lambda graph: None, spoil("disconnect"), **board)
+def first_two_steps(investigate, **board):
+    history = []
 
     def stop_at_the_first_part(lease, entry):
         history.append(entry)
@@ -220,7 +213,25 @@ def test_a_part_that_takes_the_board_down_twice_counts_as_failing(investigate):
 
     with pytest.raises(KeyboardInterrupt):
         investigate(lambda graph: None, stop_at_the_first_part, **board)
-    assert (history[-1].resumed, history[-1].result.fault, history[-1].step.fails) == (True, "board-lost", True)
+    return history
+
+
+def test_a_search_stops_when_a_crash_leaves_the_npu_dead_and_resumes_once_it_works(investigate):
+    board = {"platform": "imx8mp", "sim": {"faults": ["crash-operator:2"]}}
+    with pytest.raises(BoardError, match=r"the known-good model no longer works(.|\n)*Restart the board"):
+        investigate(lambda graph: None, spoil("segfault"), **board)
+    *_, data = investigate(lambda graph: None, before=spoil("segfault"), **board)
+    assert data["verdict"] == "stack"
+    assert [entry.resumed for entry in first_two_steps(investigate, **board)] == [True, False]
+
+
+def test_a_part_that_takes_the_board_down_twice_counts_as_failing(investigate):
+    board = {"platform": "imx8mp", "sim": {"faults": ["wrong-operator:3"]}}
+    for note in ("If it is lost again on operators_0_to_2", "lost twice on operators_0_to_2"):
+        with pytest.raises(BoardError, match=note):
+            investigate(lambda graph: None, spoil("disconnect"), **board)
+    _, part = first_two_steps(investigate, **board)
+    assert (part.resumed, part.result.fault, part.step.fails) == (True, "board-lost", True)
 
 
 def test_logs_lose_what_names_the_lab_and_keep_what_support_needs(monkeypatch):

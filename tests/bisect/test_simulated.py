@@ -29,15 +29,21 @@ def test_a_wrong_operator_is_found_through_the_real_vela(bisect, corpus):
         assert b"SIMULATED" in bundle.read("README.txt")
 
 
+def pasted(failed):
+    line = next(line for line in failed.outlines if "To find the operator: " in line)
+    program, *words = shlex.split(line.partition("To find the operator: ")[2])
+    assert program == "imxnpu"
+    return words
+
+
 def test_a_failed_parity_check_prints_a_command_that_works_from_anywhere(
     run_tests, imxnpu, model, pictures, pytester, monkeypatch
 ):
     lab = pytester.makefile(".yaml", **{"our lab": "boards: {'rack 1': {platform: imx95, sim: {}}}"})
     source = f"def test(converted_model): assert_parity(converted_model({model.name!r}), {pictures.name!r})"
     failed = run_tests(source, "--board=rack 1", f"--npu-boards={lab.name}", "--npu-fault=wrong-operator:1")
-    line = next(line for line in failed.outlines if "To find the operator: " in line)
-    program, *words = shlex.split(line.partition("To find the operator: ")[2])
-    assert (program, words[words.index("--inputs") + 1]) == ("imxnpu", str(pictures))
+    words = pasted(failed)
+    assert words[words.index("--inputs") + 1] == str(pictures)
     monkeypatch.chdir(pytester.mkdir("elsewhere"))
     imxnpu(*words).stdout.fnmatch_lines(
         [
@@ -48,6 +54,19 @@ def test_a_failed_parity_check_prints_a_command_that_works_from_anywhere(
             "  constant int8*channels on axis 0*",
         ]
     )
+
+
+def test_the_command_names_saved_inputs_and_the_signature_that_no_path_could(run_tests, imxnpu, corpus):
+    source = f"""
+        @pytest.mark.delegate("npu", options={{"device_id": 1}})
+        def test(converted_model):
+            model = converted_model({str(corpus / "models/two_signatures_int8.tflite")!r}, signature="multiply")
+            assert_parity(model, [np.int8([value]) for value in (-100, -30, 20, 90)])
+    """
+    failed = run_tests(source, "--board=sim:imx8mp@6.6.36", "--npu-fault=wrong-operator:0")
+    words = pasted(failed)
+    assert {"sim:imx8mp@6.6.36", "--signature=multiply", "--delegate-option=device_id=1"} < set(words)
+    imxnpu(*words).stdout.fnmatch_lines(["operator: Operator 0 (MUL) gives * output*"])
 
 
 def test_an_interrupted_search_for_a_hang_resumes(bisect, inventory, model, pictures, monkeypatch):

@@ -76,14 +76,19 @@ class Investigation:
         if not whole.fails:
             idle_stack = stack.faults or not (stack.delegated or self.whole.result.delegated)
             return Conclusion(verdict="fine" if not unclear else "stack" if idle_stack else "inconclusive")
-        # Drift shows in any model, and is best explained on the user's own.
-        if stack.faults and stack.severity >= JUMP * OVERALL_LIMIT:
+        if self._stack_broken:
             return Conclusion(verdict="stack")
         self._samples = few_of(samples, self.whole.result.telling)
         return search(self._operators, self)
 
     def finish(self) -> None:
-        self.bench.journal.discard()
+        if not self._stack_broken:  # An interrupted search may be waiting for the board to be repaired.
+            self.bench.journal.discard()
+
+    @property
+    def _stack_broken(self) -> bool:
+        """Mere drift shows in any model, and is best explained on the user's own."""
+        return self.known_good.result.severity >= JUMP * OVERALL_LIMIT
 
     def trial_of(self, step: Step) -> Trial:
         """For a step that failed."""
@@ -191,7 +196,7 @@ class Investigation:
             step = Step(first=span[0], last=span[1], untestable=reason)
         if step.fails:
             self._failed.setdefault(span, trial)
-        if purpose != "repeat":
+        if purpose != "repeat" and not self._stack_broken:
             self.bench.keep(trial)
         seconds = time.monotonic() - began
         self._note(Entry(purpose=purpose, step=step, result=result, resumed=trial.resumed, seconds=seconds))
@@ -221,7 +226,7 @@ def _held(name: str, how: str, arrays: tuple[Array, ...]) -> Source:
     return Source(name, how, lambda: (arrays, None))
 
 
-def _labelled(cut: Cut, indices: list[Any]) -> Graph:
+def _labelled(cut: Cut, indices: list[int]) -> Graph:
     return cut.graph({SOURCE_OPERATORS: json.dumps(indices).encode()})
 
 
