@@ -22,6 +22,7 @@ from pytest_imxnpu.findings import Finding
 from pytest_imxnpu.graph import editing
 from pytest_imxnpu.graph.model import parse_graph, read_graph
 from pytest_imxnpu.inputs import load_samples
+from pytest_imxnpu.judge.verdict import OVERALL_LIMIT
 from pytest_imxnpu.lab.converter_settings import Converters
 from pytest_imxnpu.lab.inventory import BoardEntry
 from pytest_imxnpu.lab.lease import Lease
@@ -158,7 +159,7 @@ def test_drift_is_shown_by_depth(investigate):
     *_, data = investigate(lambda graph: shifted(graph, of_type(graph, "CONV_2D"), -1.1))
     assert (data["verdict"], data["operator"]) == ("drift", None)
     assert [depth["index"] for depth in data["depths"]][-1] == 6
-    assert data["depths"][0]["floor_ratio"] < 1.8 < data["depths"][-1]["floor_ratio"]
+    assert data["depths"][0]["floor_ratio"] < OVERALL_LIMIT < data["depths"][-1]["floor_ratio"]
     assert "error by depth" in report(data)
 
 
@@ -225,13 +226,13 @@ def test_a_search_stops_when_a_crash_leaves_the_npu_dead_and_resumes_once_it_wor
     assert [entry.resumed for entry in first_two_steps(investigate, **board)] == [True, False]
 
 
-def test_a_part_that_takes_the_board_down_twice_counts_as_failing(investigate):
-    board = {"platform": "imx8mp", "sim": {"faults": ["wrong-operator:3"]}}
-    for note in ("If it is lost again on operators_0_to_2", "lost twice on operators_0_to_2"):
+def test_a_model_that_takes_the_board_down_twice_counts_as_failing(investigate):
+    board, leases = {"platform": "imx8mp", "sim": {}}, []
+    for note in ("If it is lost again on my 'own' model", "lost twice on my 'own' model"):
         with pytest.raises(BoardError, match=note):
-            investigate(lambda graph: None, spoil("disconnect"), **board)
-    _, part = first_two_steps(investigate, **board)
-    assert (part.resumed, part.result.fault, part.step.fails) == (True, "board-lost", True)
+            investigate(lambda graph: spoil("disconnect")(leases[-1]), before=leases.append, **board)
+    whole, _ = first_two_steps(investigate, **board)
+    assert (whole.resumed, whole.result.fault, whole.step.fails) == (True, "board-lost", True)
 
 
 def test_logs_lose_what_names_the_lab_and_keep_what_support_needs(monkeypatch):

@@ -46,8 +46,8 @@ _WORDS = {
         f"Suspect its size (free CMA, the NPU's memory) or the converter's memory plan. {_BUNDLE}",
     ),
     "drift": (
-        "Small errors add up over the layers, and no one operator was found at fault. They pass the limit at operator {last}, "
-        "which is right for what it is fed.",
+        "Small errors add up over the layers, and no one operator was found at fault. "
+        "They pass the limit at operator {last}, which is right for what it is fed.",
         "Measure what it costs with assert_accuracy. If that is acceptable, give assert_parity limits of your own.",
     ),
     "intermittent": (

@@ -140,10 +140,10 @@ class Bench:
         once = f"lost-{_key(trial)}"
         if self.journal.get(once):
             self.keep(replace(trial, result=Result(findings=error.findings)))
-            note = f"It was lost twice on {trial.graph.path.name}, which now counts as failing."
+            note = f"It was lost twice on {trial.graph.path.name}, which counts as its fault and will not run again."
         else:
             self.journal.put(once, Result())
-            note = f"If it is lost again on {trial.graph.path.name}, that counts as failing."
+            note = f"If it is lost again on {trial.graph.path.name}, that counts as its fault."
         return BoardError(*error.findings, f"Bring the board back and repeat the command: the search resumes. {note}")
 
 
