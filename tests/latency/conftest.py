@@ -1,1 +1,0 @@
-from support.shortcuts import shortcuts as shortcuts
