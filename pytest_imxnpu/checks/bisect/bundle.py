@@ -182,7 +182,7 @@ def _case(
         },
         "timeout_seconds": lease.entry.timeouts.load + lease.entry.timeouts.invoke,
         "runs": len(trial.samples),
-        "stateful": graph.stateful,
+        "stateful": {"model": graph.stateful, "converted": trial.prepared.converted.stateful if trial.prepared else ()},
         "inputs": [tensor.name for tensor in graph.inputs],
         "outputs": [tensor.name for tensor in graph.outputs],
         "converted_order": order and {"inputs": order[0], "outputs": order[1]},

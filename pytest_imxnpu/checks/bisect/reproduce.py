@@ -95,8 +95,7 @@ def run(case: dict[str, Any], arguments: argparse.Namespace) -> int:
             interpreter.allocate_tensors()
         for position, array in enumerate(arrays):
             interpreter.set_tensor(inputs[position]["index"], array)
-        if case["stateful"]:
-            interpreter.reset_all_variables()
+        reset(interpreter, case["stateful"]["converted" if converted else "model"])
         interpreter.invoke()
         squares.append(
             [mean_square(interpreter.get_tensor(out["index"]), expected[at]) for at, out in enumerate(outputs)]
@@ -119,6 +118,15 @@ def runtime() -> Any:
         except ImportError:
             continue
     sys.exit("This Python has none of tflite_runtime, ai_edge_litert and tensorflow.")
+
+
+def reset(interpreter: Any, subgraphs: list[int]) -> None:
+    """Each run starts from the model's first state. The subgraphs after the first set up its resource variables."""
+    if subgraphs:
+        interpreter.reset_all_variables()
+    for subgraph in subgraphs[1:]:
+        interpreter._interpreter.AllocateTensors(subgraph)
+        interpreter._interpreter.Invoke(subgraph)
 
 
 def in_order(details: list[Any], names: list[str], positions: list[int] | None) -> list[Any]:
