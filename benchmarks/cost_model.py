@@ -14,13 +14,13 @@ from pathlib import Path
 
 import numpy as np
 
-from pytest_imxnpu.checks.context import Context
-from pytest_imxnpu.checks.model import ModelFactory, deployment_of
-from pytest_imxnpu.cli.boards import holding
-from pytest_imxnpu.graph.placement import left_on_cpu
-from pytest_imxnpu.platforms.socs import PLATFORMS
-from pytest_imxnpu.sim import cost
-from pytest_imxnpu.sim.cost import Speed, Work
+from pytest_imxnpu._internal.checks.context import Context
+from pytest_imxnpu._internal.checks.model import ModelFactory, deployment_of
+from pytest_imxnpu._internal.cli.boards import holding
+from pytest_imxnpu._internal.graph.placement import left_on_cpu
+from pytest_imxnpu._internal.platforms.socs import PLATFORMS
+from pytest_imxnpu._internal.sim import cost
+from pytest_imxnpu._internal.sim.cost import Speed, Work
 
 FILES = {
     "YOLOv8n 640": "agpl/yolov8n_640_int8.tflite",

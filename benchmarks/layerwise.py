@@ -6,7 +6,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from pytest_imxnpu.graph.editing import pack, unpack
+from pytest_imxnpu._internal.graph.editing import pack, unpack
 
 
 class Loaded:

@@ -16,7 +16,7 @@ import sys
 import time
 from pathlib import Path
 
-from pytest_imxnpu.graph.model import read_graph
+from pytest_imxnpu._internal.graph.model import read_graph
 
 MODELS = {
     "resnet": "mlperf_resnet8_cifar10_int8.tflite",
@@ -26,7 +26,7 @@ MODELS = {
 }
 PLATFORMS = ("imx8mp", "imx93", "imx95")
 KINDS = {"wrong": ("output-mismatch", "dead-output"), "crash": ("crash",), "hang": ("timeout",)}
-IMXNPU = (sys.executable, "-c", "import sys; from pytest_imxnpu.cli import main; sys.exit(main())")
+IMXNPU = (sys.executable, "-c", "import sys; from pytest_imxnpu._internal.cli import main; sys.exit(main())")
 
 
 def search(corpus: Path, model: str, platform: str, kind: str, round_number: int) -> tuple[str, int, float]:

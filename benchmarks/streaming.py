@@ -13,12 +13,12 @@ from pathlib import Path
 
 from layerwise import Loaded
 
-from pytest_imxnpu.graph.model import read_graph
-from pytest_imxnpu.inputs import load_samples
-from pytest_imxnpu.judge.comparison import compare_runs
-from pytest_imxnpu.judge.recognition import task_of
-from pytest_imxnpu.judge.reference import Reference
-from pytest_imxnpu.lab.host_cpu import Cpu
+from pytest_imxnpu._internal.graph.model import read_graph
+from pytest_imxnpu._internal.inputs import load_samples
+from pytest_imxnpu._internal.judge.comparison import compare_runs
+from pytest_imxnpu._internal.judge.recognition import task_of
+from pytest_imxnpu._internal.judge.reference import Reference
+from pytest_imxnpu._internal.lab.host_cpu import Cpu
 
 graph, count = read_graph(Path(sys.argv[1])), int(sys.argv[2])
 # Sixteen inputs over and over: the judge's work is the same, and the reference kernels do not take hours.

@@ -9,7 +9,7 @@ import zlib
 import numpy as np
 from layerwise import Layerwise, run_whole
 
-from pytest_imxnpu.graph.editing import pack, unpack
+from pytest_imxnpu._internal.graph.editing import pack, unpack
 
 WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 ROUNDING = (

@@ -13,10 +13,10 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from pytest_imxnpu import KNOWN_GOOD_MODEL, ModelFactory
-from pytest_imxnpu.checks.context import Context
-from pytest_imxnpu.lab.converter_settings import Converters
-from pytest_imxnpu.lab.inventory import BoardEntry
-from pytest_imxnpu.lab.lease import Lease
+from pytest_imxnpu._internal.checks.context import Context
+from pytest_imxnpu._internal.lab.converter_settings import Converters
+from pytest_imxnpu._internal.lab.inventory import BoardEntry
+from pytest_imxnpu._internal.lab.lease import Lease
 
 PROCESSES, TURNS, RUNS = 6, 15, 30
 BARE_LOOP = f"""

@@ -18,12 +18,12 @@ from layerwise import run_whole
 from synthetic_runs import BORDERLINE, BROKEN, CORRECT, HELD_OUT_BROKEN, Bench
 
 from pytest_imxnpu import ModelError, compare
-from pytest_imxnpu.checks.judging import SHORT_INPUTS, Settings, judging
-from pytest_imxnpu.graph.model import read_graph
-from pytest_imxnpu.inputs import load_samples
-from pytest_imxnpu.judge.aspects import cosine, rms
-from pytest_imxnpu.judge.encoding import Encoding
-from pytest_imxnpu.judge.store import Store, digest
+from pytest_imxnpu._internal.checks.judging import SHORT_INPUTS, Settings, judging
+from pytest_imxnpu._internal.graph.model import read_graph
+from pytest_imxnpu._internal.inputs import load_samples
+from pytest_imxnpu._internal.judge.aspects import cosine, rms
+from pytest_imxnpu._internal.judge.encoding import Encoding
+from pytest_imxnpu._internal.judge.store import Store, digest
 
 # No threshold was chosen with these in view.
 HELD_OUT = (

@@ -9,7 +9,7 @@ only reads a stopwatch passes. No fault is injected here: the simulated board re
 import pytest
 
 from pytest_imxnpu import KNOWN_GOOD_INPUTS, KNOWN_GOOD_MODEL, CheckFailed, assert_latency
-from pytest_imxnpu.cli import main as imxnpu
+from pytest_imxnpu._internal.cli import main as imxnpu
 
 
 @pytest.fixture

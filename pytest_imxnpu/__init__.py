@@ -5,35 +5,35 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .checks.accuracy import Accuracy as Accuracy
-    from .checks.accuracy import assert_accuracy as assert_accuracy
-    from .checks.delegation import assert_delegated as assert_delegated
-    from .checks.graph_cache import GraphCache as GraphCache
-    from .checks.graph_cache import assert_graph_cache as assert_graph_cache
-    from .checks.latency import assert_latency as assert_latency
-    from .checks.model import Model as Model
-    from .checks.model import ModelFactory as ModelFactory
-    from .checks.model import Run as Run
-    from .checks.parity import Parity as Parity
-    from .checks.parity import assert_parity as assert_parity
-    from .checks.parity import compare as compare
-    from .checks.shared_process import assert_shared_process as assert_shared_process
-    from .checks.timing import Timing as Timing
-    from .errors import BoardError as BoardError
-    from .errors import CheckFailed as CheckFailed
-    from .errors import ConfigError as ConfigError
-    from .errors import ConversionError as ConversionError
-    from .errors import ImxNpuError as ImxNpuError
-    from .errors import InputError as InputError
-    from .errors import ModelError as ModelError
-    from .errors import RunError as RunError
-    from .findings import Finding as Finding
-    from .graph.placement import Placement as Placement
-    from .inputs import Images as Images
-    from .known_good import KNOWN_GOOD_INPUTS as KNOWN_GOOD_INPUTS
-    from .known_good import KNOWN_GOOD_MODEL as KNOWN_GOOD_MODEL
-    from .lab.board import Board as Board
-    from .lab.delegate import Delegate as Delegate
+    from ._internal.checks.accuracy import Accuracy as Accuracy
+    from ._internal.checks.accuracy import assert_accuracy as assert_accuracy
+    from ._internal.checks.delegation import assert_delegated as assert_delegated
+    from ._internal.checks.graph_cache import GraphCache as GraphCache
+    from ._internal.checks.graph_cache import assert_graph_cache as assert_graph_cache
+    from ._internal.checks.latency import assert_latency as assert_latency
+    from ._internal.checks.model import Model as Model
+    from ._internal.checks.model import ModelFactory as ModelFactory
+    from ._internal.checks.model import Run as Run
+    from ._internal.checks.parity import Parity as Parity
+    from ._internal.checks.parity import assert_parity as assert_parity
+    from ._internal.checks.parity import compare as compare
+    from ._internal.checks.shared_process import assert_shared_process as assert_shared_process
+    from ._internal.checks.timing import Timing as Timing
+    from ._internal.errors import BoardError as BoardError
+    from ._internal.errors import CheckFailed as CheckFailed
+    from ._internal.errors import ConfigError as ConfigError
+    from ._internal.errors import ConversionError as ConversionError
+    from ._internal.errors import ImxNpuError as ImxNpuError
+    from ._internal.errors import InputError as InputError
+    from ._internal.errors import ModelError as ModelError
+    from ._internal.errors import RunError as RunError
+    from ._internal.findings import Finding as Finding
+    from ._internal.graph.placement import Placement as Placement
+    from ._internal.inputs import Images as Images
+    from ._internal.known_good import KNOWN_GOOD_INPUTS as KNOWN_GOOD_INPUTS
+    from ._internal.known_good import KNOWN_GOOD_MODEL as KNOWN_GOOD_MODEL
+    from ._internal.lab.board import Board as Board
+    from ._internal.lab.delegate import Delegate as Delegate
 
 _EXPORTS = {
     "checks.accuracy": "Accuracy assert_accuracy",
@@ -60,7 +60,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
+        return getattr(importlib.import_module(f"._internal.{_HOMES[name]}", __name__), name)
 
     def __dir__() -> list[str]:
         return __all__

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import pytest_imxnpu
-from pytest_imxnpu import cli
+from pytest_imxnpu._internal import cli
 
 pytest_plugins = ["support.fixtures"]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from pytest_imxnpu import KNOWN_GOOD_INPUTS, KNOWN_GOOD_MODEL
-from pytest_imxnpu.findings import FAILURE_CODES
+from pytest_imxnpu._internal.findings import FAILURE_CODES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

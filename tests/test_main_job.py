@@ -40,7 +40,7 @@ def test_no_assertion_passes_on_a_broken_npu(run_tests, assertion, fault, code):
     result.assert_outcomes(failed=1)
     assert code in result.codes
     result.stdout.fnmatch_lines([f"E * [[]{code}] *", "shapes_int8.tflite*FAIL*"])
-    assert "pytest_imxnpu/checks" not in result.stdout.str()
+    assert "pytest_imxnpu/_internal/checks" not in result.stdout.str()
 
 
 def test_a_budget_that_is_too_tight_fails_with_both_figures(run_tests):

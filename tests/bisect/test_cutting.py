@@ -8,11 +8,11 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from pytest_imxnpu import KNOWN_GOOD_MODEL
-from pytest_imxnpu.checks.bisect.scrubbing import scrubbed
-from pytest_imxnpu.graph import editing
-from pytest_imxnpu.graph.cutting import Cut, data_operators
-from pytest_imxnpu.graph.model import parse_graph, read_graph
-from pytest_imxnpu.inputs.seeded import seeded_arrays
+from pytest_imxnpu._internal.checks.bisect.scrubbing import scrubbed
+from pytest_imxnpu._internal.graph import editing
+from pytest_imxnpu._internal.graph.cutting import Cut, data_operators
+from pytest_imxnpu._internal.graph.model import parse_graph, read_graph
+from pytest_imxnpu._internal.inputs.seeded import seeded_arrays
 
 MODELS = [
     "mlperf_resnet8_cifar10_int8",

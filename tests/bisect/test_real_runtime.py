@@ -12,20 +12,20 @@ import numpy as np
 import pytest
 
 from pytest_imxnpu import KNOWN_GOOD_MODEL
-from pytest_imxnpu.checks.bisect.bundle import NoBundle, write_bundle
-from pytest_imxnpu.checks.bisect.describing import report, summary
-from pytest_imxnpu.checks.bisect.investigation import Investigation
-from pytest_imxnpu.checks.bisect.redaction import Redactor
-from pytest_imxnpu.checks.context import Context
-from pytest_imxnpu.errors import BoardError, ConversionError
-from pytest_imxnpu.findings import Finding
-from pytest_imxnpu.graph import editing
-from pytest_imxnpu.graph.model import parse_graph, read_graph
-from pytest_imxnpu.inputs import load_samples
-from pytest_imxnpu.judge.verdict import OVERALL_LIMIT
-from pytest_imxnpu.lab.converter_settings import Converters
-from pytest_imxnpu.lab.inventory import BoardEntry
-from pytest_imxnpu.lab.lease import Lease
+from pytest_imxnpu._internal.checks.bisect.bundle import NoBundle, write_bundle
+from pytest_imxnpu._internal.checks.bisect.describing import report, summary
+from pytest_imxnpu._internal.checks.bisect.investigation import Investigation
+from pytest_imxnpu._internal.checks.bisect.redaction import Redactor
+from pytest_imxnpu._internal.checks.context import Context
+from pytest_imxnpu._internal.errors import BoardError, ConversionError
+from pytest_imxnpu._internal.findings import Finding
+from pytest_imxnpu._internal.graph import editing
+from pytest_imxnpu._internal.graph.model import parse_graph, read_graph
+from pytest_imxnpu._internal.inputs import load_samples
+from pytest_imxnpu._internal.judge.verdict import OVERALL_LIMIT
+from pytest_imxnpu._internal.lab.converter_settings import Converters
+from pytest_imxnpu._internal.lab.inventory import BoardEntry
+from pytest_imxnpu._internal.lab.lease import Lease
 
 ADD, SOFTMAX = 0, 25
 

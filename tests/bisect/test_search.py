@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from pytest_imxnpu.checks.bisect.search import Step, search
+from pytest_imxnpu._internal.checks.bisect.search import Step, search
 
 
 class Parts:

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from pytest_imxnpu.cli import bisect as command
+from pytest_imxnpu._internal.cli import bisect as command
 
 
 def test_a_wrong_operator_is_found_through_the_real_vela(bisect, corpus):

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_imxnpu import KNOWN_GOOD_MODEL
-from pytest_imxnpu.cli import main
-from pytest_imxnpu.convert import neutron_search, simulated_neutron
-from pytest_imxnpu.graph.model import read_graph
-from pytest_imxnpu.graph.provenance import SIMULATED_STAMP
-from pytest_imxnpu.platforms.neutron import NeutronStack
+from pytest_imxnpu._internal.cli import main
+from pytest_imxnpu._internal.convert import neutron_search, simulated_neutron
+from pytest_imxnpu._internal.graph.model import read_graph
+from pytest_imxnpu._internal.graph.provenance import SIMULATED_STAMP
+from pytest_imxnpu._internal.platforms.neutron import NeutronStack
 
 # As NXP's program is described: its flags, its default target and output, and its statistics.
 STAND_IN = """\

@@ -10,9 +10,9 @@ import filelock
 import pytest
 
 from pytest_imxnpu import KNOWN_GOOD_MODEL
-from pytest_imxnpu.convert import conversion
-from pytest_imxnpu.convert.destination import destination_named
-from pytest_imxnpu.graph.model import read_graph
+from pytest_imxnpu._internal.convert import conversion
+from pytest_imxnpu._internal.convert.destination import destination_named
+from pytest_imxnpu._internal.graph.model import read_graph
 
 PROGRAM = "opt/eiq-neutron-sdk/bin/neutron-converter"
 BOARD = "imx95@6.12.20"
@@ -76,7 +76,7 @@ def test_a_run_that_is_killed_leaves_no_converter_running_and_no_entry(tmp_path,
         "time.sleep(90)"
     )
     program = stand_in(PROGRAM, first=hang)
-    script = "from pytest_imxnpu.cli import main; main()"
+    script = "from pytest_imxnpu._internal.cli import main; main()"
     env = {**os.environ, "PATH": str(program.parent)}
     with subprocess.Popen([sys.executable, "-c", script, "convert", KNOWN_GOOD_MODEL, "--for", BOARD], env=env) as run:
         until(lambda: held.exists() and held.read_text())

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from pytest_imxnpu.graph.model import read_graph
-from pytest_imxnpu.graph.provenance import provenance_of
+from pytest_imxnpu._internal.graph.model import read_graph
+from pytest_imxnpu._internal.graph.provenance import provenance_of
 
 TOOLKIT = "opt/eIQ_Toolkit_v1.17.0/bin/neutron-converter"
 FOR_6_12_20 = "MCU_SDK_25.06.00+Linux_6.12.20_2.0.0"
@@ -125,8 +125,8 @@ def test_a_converter_that_goes_wrong_is_named_with_its_log(stand_in, convert, fi
 
 def test_a_hanging_converter_is_stopped_and_reports_progress(stand_in, inventory, convert, monkeypatch):
     said = []
-    monkeypatch.setattr("pytest_imxnpu.convert.child._REPORT_SECONDS", 0.1)
-    monkeypatch.setattr("pytest_imxnpu.cli.convert.progress", said.append)
+    monkeypatch.setattr("pytest_imxnpu._internal.convert.child._REPORT_SECONDS", 0.1)
+    monkeypatch.setattr("pytest_imxnpu._internal.cli.convert.progress", said.append)
     stand_in(f"{TOOLKIT}/{FOR_6_12_20}/neutron-converter", first="print('half way', flush=True); time.sleep(60)")
     inventory("converters: {timeout: 1}")
     result = convert("imx95@6.12.20")

@@ -6,15 +6,15 @@ from pathlib import Path
 import pytest
 
 from pytest_imxnpu import KNOWN_GOOD_MODEL
-from pytest_imxnpu.checks.context import Context
-from pytest_imxnpu.checks.preparation import prepare
-from pytest_imxnpu.convert.choice import converter_status
-from pytest_imxnpu.errors import ConfigError, ConversionError, ModelError
-from pytest_imxnpu.graph.model import parse_graph, read_graph
-from pytest_imxnpu.graph.provenance import provenance_of
-from pytest_imxnpu.lab.delegate import Delegate
-from pytest_imxnpu.lab.inventory import load_inventory
-from pytest_imxnpu.lab.leases import Leases
+from pytest_imxnpu._internal.checks.context import Context
+from pytest_imxnpu._internal.checks.preparation import prepare
+from pytest_imxnpu._internal.convert.choice import converter_status
+from pytest_imxnpu._internal.errors import ConfigError, ConversionError, ModelError
+from pytest_imxnpu._internal.graph.model import parse_graph, read_graph
+from pytest_imxnpu._internal.graph.provenance import provenance_of
+from pytest_imxnpu._internal.lab.delegate import Delegate
+from pytest_imxnpu._internal.lab.inventory import load_inventory
+from pytest_imxnpu._internal.lab.leases import Leases
 
 NPU = Delegate("npu", "libdelegate.so")
 # Arm's Vela behind a launcher that notes its arguments.

@@ -14,7 +14,7 @@ import yaml
 
 import pytest_imxnpu
 from pytest_imxnpu import KNOWN_GOOD_INPUTS, KNOWN_GOOD_MODEL
-from pytest_imxnpu.plugin.schemas import FOLDER, schemas
+from pytest_imxnpu._internal.plugin.schemas import FOLDER, schemas
 
 ROOT = Path(__file__).parents[2]
 RELEASE = """\
@@ -221,7 +221,7 @@ def test_the_keys_of_a_check_are_its_assertions_keywords(check, assertion):
 
 
 def test_the_shipped_schemas_are_current():
-    """To renew them: python -m pytest_imxnpu.plugin.schemas"""
+    """To renew them: python -m pytest_imxnpu._internal.plugin.schemas"""
     assert {file.name: json.loads(file.read_text()) for file in FOLDER.iterdir()} == {
         name: json.loads(text) for name, text in schemas().items()
     }

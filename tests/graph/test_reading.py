@@ -12,19 +12,19 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pytest_imxnpu import KNOWN_GOOD_MODEL
-from pytest_imxnpu.convert import simulated_neutron
-from pytest_imxnpu.errors import ConfigError, ConversionError, ModelError
-from pytest_imxnpu.graph import editing
-from pytest_imxnpu.graph.concerns import concerns
-from pytest_imxnpu.graph.edges import edge_order
-from pytest_imxnpu.graph.model import parse_graph, read_graph
-from pytest_imxnpu.graph.placement import cpu_work, placement_of
-from pytest_imxnpu.graph.prediction import expected_on_npu
-from pytest_imxnpu.graph.provenance import provenance_of
-from pytest_imxnpu.graph.reasons import cpu_reasons
-from pytest_imxnpu.graph.work import macs
-from pytest_imxnpu.platforms.neutron import neutron_stack
-from pytest_imxnpu.platforms.socs import ETHOS_U, NPUS
+from pytest_imxnpu._internal.convert import simulated_neutron
+from pytest_imxnpu._internal.errors import ConfigError, ConversionError, ModelError
+from pytest_imxnpu._internal.graph import editing
+from pytest_imxnpu._internal.graph.concerns import concerns
+from pytest_imxnpu._internal.graph.edges import edge_order
+from pytest_imxnpu._internal.graph.model import parse_graph, read_graph
+from pytest_imxnpu._internal.graph.placement import cpu_work, placement_of
+from pytest_imxnpu._internal.graph.prediction import expected_on_npu
+from pytest_imxnpu._internal.graph.provenance import provenance_of
+from pytest_imxnpu._internal.graph.reasons import cpu_reasons
+from pytest_imxnpu._internal.graph.work import macs
+from pytest_imxnpu._internal.platforms.neutron import neutron_stack
+from pytest_imxnpu._internal.platforms.socs import ETHOS_U, NPUS
 
 NAME = Path("model.tflite")
 SMALL = (

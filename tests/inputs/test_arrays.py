@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from pytest_imxnpu import InputError
-from pytest_imxnpu.inputs import load_samples
+from pytest_imxnpu._internal.inputs import load_samples
 
 THREE = np.arange(18, dtype=np.int8).reshape(3, 1, 2, 3)
 

@@ -4,8 +4,8 @@ import pytest
 from PIL import Image
 
 from pytest_imxnpu import InputError
-from pytest_imxnpu.inputs.classes import Classes
-from pytest_imxnpu.inputs.datasets import load_dataset
+from pytest_imxnpu._internal.inputs.classes import Classes
+from pytest_imxnpu._internal.inputs.datasets import load_dataset
 
 NAMES = ["cat", "dog", "café"]
 CLEAN = "a.png,2\nsub/b.png,0\nü.png,1\n"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pytest_imxnpu import Timing
-from pytest_imxnpu.checks import budgets, noise
+from pytest_imxnpu._internal.checks import budgets, noise
 
 
 def judge(samples, **limits):

@@ -4,12 +4,12 @@ import pytest
 from parity.tiny_models import record
 
 from pytest_imxnpu import KNOWN_GOOD_INPUTS, KNOWN_GOOD_MODEL, ModelFactory
-from pytest_imxnpu.checks.context import Context
-from pytest_imxnpu.graph.model import read_graph
-from pytest_imxnpu.inputs import load_samples
-from pytest_imxnpu.lab.converter_settings import Converters
-from pytest_imxnpu.lab.inventory import BoardEntry
-from pytest_imxnpu.lab.lease import Lease
+from pytest_imxnpu._internal.checks.context import Context
+from pytest_imxnpu._internal.graph.model import read_graph
+from pytest_imxnpu._internal.inputs import load_samples
+from pytest_imxnpu._internal.lab.converter_settings import Converters
+from pytest_imxnpu._internal.lab.inventory import BoardEntry
+from pytest_imxnpu._internal.lab.lease import Lease
 
 
 @pytest.fixture(scope="module")

@@ -15,8 +15,8 @@ from pycocotools.cocoeval import COCOeval
 from pytest_imxnpu import KNOWN_GOOD_INPUTS as PICTURES
 from pytest_imxnpu import KNOWN_GOOD_MODEL as MODEL
 from pytest_imxnpu import CheckFailed, ConfigError, Images, InputError, ModelError, assert_accuracy
-from pytest_imxnpu.judge.boxes import Detections
-from pytest_imxnpu.judge.precision import AveragePrecision
+from pytest_imxnpu._internal.judge.boxes import Detections
+from pytest_imxnpu._internal.judge.precision import AveragePrecision
 
 SHAPES = ["circle", "cross", "square", "triangle"]
 SSD = "models/ssd_mobilenet_v1_coco_uint8_postprocess.tflite"

@@ -4,8 +4,8 @@ import pytest
 from pytest_imxnpu import KNOWN_GOOD_INPUTS as PICTURES
 from pytest_imxnpu import KNOWN_GOOD_MODEL as MODEL
 from pytest_imxnpu import CheckFailed, RunError, assert_delegated, assert_latency, assert_parity, compare
-from pytest_imxnpu.findings import Finding
-from pytest_imxnpu.lab.host_cpu import Cpu
+from pytest_imxnpu._internal.findings import Finding
+from pytest_imxnpu._internal.lab.host_cpu import Cpu
 
 BLANK = np.zeros((1, 48, 48, 3), np.int8)
 

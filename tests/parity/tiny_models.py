@@ -6,7 +6,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
-from pytest_imxnpu.graph.editing import pack
+from pytest_imxnpu._internal.graph.editing import pack
 
 
 class Builder:

@@ -133,7 +133,7 @@ def test_an_idle_plugin_imports_nothing_heavy_and_says_nothing(pytester):
     pytester.makepyfile("""
         import sys
         def test_it():
-            assert "pytest_imxnpu.plugin" in sys.modules
+            assert "pytest_imxnpu._internal.plugin" in sys.modules
             assert not {"numpy", "yaml", "fabric", "paramiko", "pydantic", "PIL"} & sys.modules.keys()
     """)
     result = pytester.runpytest_subprocess("-p", "no:labgrid")

@@ -11,7 +11,7 @@ import junitparser
 import pytest
 from support.servers import wait_until
 
-from pytest_imxnpu.plugin.schemas import FOLDER
+from pytest_imxnpu._internal.plugin.schemas import FOLDER
 
 STORED = Path(__file__).with_name("format-1")
 CHECK = "def test_it(converted_model): assert_parity(converted_model(MODEL), PICTURES)"

@@ -12,21 +12,21 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
 from pytest_imxnpu import KNOWN_GOOD_INPUTS, KNOWN_GOOD_MODEL, Delegate, ModelFactory, RunError
-from pytest_imxnpu.checks.context import Context
-from pytest_imxnpu.cli.boards import holding
-from pytest_imxnpu.convert import simulated_neutron
-from pytest_imxnpu.graph import editing
-from pytest_imxnpu.graph.model import parse_graph, read_graph
-from pytest_imxnpu.inputs import load_samples
-from pytest_imxnpu.lab.identity import identify, wanted_facts
-from pytest_imxnpu.lab.inventory import BoardEntry
-from pytest_imxnpu.lab.loaded import ModelFile
-from pytest_imxnpu.lab.stack import stack_of
-from pytest_imxnpu.platforms.neutron import neutron_stack
-from pytest_imxnpu.platforms.releases import RELEASES
-from pytest_imxnpu.platforms.socs import PLATFORMS
-from pytest_imxnpu.sim.machine import Machine
-from pytest_imxnpu.sim.planting import with_errors
+from pytest_imxnpu._internal.checks.context import Context
+from pytest_imxnpu._internal.cli.boards import holding
+from pytest_imxnpu._internal.convert import simulated_neutron
+from pytest_imxnpu._internal.graph import editing
+from pytest_imxnpu._internal.graph.model import parse_graph, read_graph
+from pytest_imxnpu._internal.inputs import load_samples
+from pytest_imxnpu._internal.lab.identity import identify, wanted_facts
+from pytest_imxnpu._internal.lab.inventory import BoardEntry
+from pytest_imxnpu._internal.lab.loaded import ModelFile
+from pytest_imxnpu._internal.lab.stack import stack_of
+from pytest_imxnpu._internal.platforms.neutron import neutron_stack
+from pytest_imxnpu._internal.platforms.releases import RELEASES
+from pytest_imxnpu._internal.platforms.socs import PLATFORMS
+from pytest_imxnpu._internal.sim.machine import Machine
+from pytest_imxnpu._internal.sim.planting import with_errors
 
 SHAPES = read_graph(KNOWN_GOOD_MODEL)
 PICTURE = np.random.default_rng(0).integers(-128, 128, SHAPES.inputs[0].shape).astype(SHAPES.inputs[0].dtype)

@@ -49,6 +49,11 @@ class BoardError(ImxNpuError):
     """The board is unreachable, busy, lost or unable to take work."""
 
 
+# Tracebacks show the names that users import.
+for _public in (CheckFailed, ImxNpuError, ConfigError, ModelError, InputError, ConversionError, RunError, BoardError):
+    _public.__module__ = "pytest_imxnpu"
+
+
 class CannotJudge(ImxNpuError):
     """The check does not apply here. The plugin reports the test as skipped, with this reason."""
 

@@ -31,7 +31,7 @@ class Ending:
 
 def run_child(command: Sequence[str], folder: Path, timeout: float) -> Ending:
     # Our own helper modules must be importable there, however this process found them.
-    path = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]
+    path = [str(Path(__file__).parents[3]), os.environ.get("PYTHONPATH")]
     ours = any(word.startswith(f"{__package__}.") for word in command)
     env = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, path))} if ours else None
     with tempfile.TemporaryFile() as log:

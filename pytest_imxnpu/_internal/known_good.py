@@ -5,5 +5,6 @@
 
 from pathlib import Path
 
-KNOWN_GOOD_MODEL = Path(__file__).with_name("shapes_int8.tflite")
-KNOWN_GOOD_INPUTS = Path(__file__).with_name("pictures")
+_FOLDER = Path(__file__).parents[1] / "known_good"
+KNOWN_GOOD_MODEL = _FOLDER / "shapes_int8.tflite"
+KNOWN_GOOD_INPUTS = _FOLDER / "pictures"

@@ -1,4 +1,4 @@
-"""JSON Schemas of the users' files, made from what validates them: `python -m pytest_imxnpu.plugin.schemas`."""
+"""JSON Schemas of the users' files, made from what validates them: `python -m pytest_imxnpu._internal.plugin.schemas`."""
 
 import json
 from pathlib import Path
@@ -10,7 +10,7 @@ from ..lab.inventory import Inventory
 from ..report.record_format import Record
 from .gate_format import Gate
 
-FOLDER = Path(__file__).parents[1] / "schemas"
+FOLDER = Path(__file__).parents[2] / "schemas"
 # The short forms that validators expand, by the name of the validator or its class. Each stands beside the long form.
 _TEXT, _SWITCH = {"type": "string"}, {"type": ["boolean", "null"]}
 _SHORT_FORMS: dict[str, Any] = {

@@ -88,7 +88,7 @@ def run(case: dict[str, Any], arguments: argparse.Namespace) -> int:
     outputs = in_order(interpreter.get_output_details(), case["outputs"], order and order["outputs"])
     squares = []
     for arrays, expected in runs:
-        if any(tuple(detail["shape"]) != array.shape for detail, array in zip(inputs, arrays)):  # noqa: B905
+        if any(tuple(detail["shape"]) != array.shape for detail, array in zip(inputs, arrays)):
             for position, array in enumerate(arrays):
                 interpreter.resize_tensor_input(inputs[position]["index"], array.shape)
                 inputs[position]["shape"] = array.shape

@@ -28,7 +28,7 @@ class Worker:
         self._stopwatch: Stopwatch | None = None
 
     def do_simulate(self, request: Frame) -> Frame:
-        simulator = importlib.import_module("pytest_imxnpu.sim.runtime")
+        simulator = importlib.import_module("pytest_imxnpu._internal.sim.runtime")
         self._runtime = simulator.SimulatedRuntime(request.header["settings"])
         return Frame({})
 
