@@ -1,4 +1,4 @@
-"""JSON Schemas of the users' files, made from what validates them: `python -m pytest_imxnpu._internal.plugin.schemas`."""
+"""JSON Schemas of the users' files, made from what validates them. Run this module to renew the shipped ones."""
 
 import json
 from pathlib import Path
