@@ -30,7 +30,7 @@ IMXNPU = (sys.executable, "-c", "import sys; from pytest_imxnpu._internal.cli im
 
 
 def search(corpus: Path, model: str, platform: str, kind: str, round_number: int) -> tuple[str, int, float]:
-    """`found`, `MISSED`, or `harmless` for a wrong operator that `imxnpu check` does not notice either."""
+    """`found`, `MISSED`, or `unseen` for a wrong operator that `imxnpu check` passes too, harmless or not."""
     path = corpus / "models" / MODELS[model]
     place = random.Random(f"{model} {platform} {kind} {round_number}").randrange(len(read_graph(path).operators))
     arguments = [path, "--board", f"sim:{platform}", "--npu-fault", f"{kind}-operator:{place}"]
@@ -43,7 +43,7 @@ def search(corpus: Path, model: str, platform: str, kind: str, round_number: int
         outcome = "found"
     elif result["verdict"] == "fine":
         checked = subprocess.run([*IMXNPU, "check", *arguments], capture_output=True, check=False)
-        outcome = "MISSED" if checked.returncode else "harmless"
+        outcome = "MISSED" if checked.returncode else "unseen"
     else:
         outcome = "MISSED"
     steps = len(result["steps"])
@@ -65,10 +65,10 @@ def main() -> int:
     for round_number in range(arguments.rounds):
         for model, platform, kind in itertools.product(arguments.models, arguments.platforms, arguments.kinds):
             results[model].append(search(corpus, model, platform, kind, round_number))
-        print(f"\nafter round {round_number + 1}: model, planted, harmless, found, median and most steps, median s")
+        print(f"\nafter round {round_number + 1}: model, planted, unseen, found, median and most steps, median s")
         for model, rows in results.items():
             outcomes, steps, seconds = zip(*rows, strict=True)
-            counts = (len(rows), outcomes.count("harmless"), outcomes.count("found"))
+            counts = (len(rows), outcomes.count("unseen"), outcomes.count("found"))
             print(model, *counts, statistics.median(steps), max(steps), round(statistics.median(seconds)), flush=True)
     return int(any(outcome == "MISSED" for rows in results.values() for outcome, _, _ in rows))
 

@@ -4,6 +4,8 @@ import shutil
 import pytest
 
 from pytest_imxnpu import KNOWN_GOOD_INPUTS, KNOWN_GOOD_MODEL
+from pytest_imxnpu._internal.graph.cutting import Cut
+from pytest_imxnpu._internal.graph.model import read_graph
 
 
 @pytest.fixture
@@ -21,7 +23,16 @@ def bisect(imxnpu):
 @pytest.fixture
 def model(pytester):
     """The known-good model, as a user's own: four convolutions, a pool, a dense layer and a softmax."""
-    return shutil.copy(KNOWN_GOOD_MODEL, pytester.path / "my 'own' model.tflite")
+    path = pytester.path / "my 'own' model.tflite"
+    shutil.copyfile(KNOWN_GOOD_MODEL, path)
+    return path
+
+
+@pytest.fixture
+def short_model(model):
+    """Cuts `model` down to three convolutions: each step of a search costs several processes."""
+    model.write_bytes(Cut(read_graph(model), 0, 2).graph({}).content)
+    return model
 
 
 @pytest.fixture

@@ -42,13 +42,14 @@ def reproduce(folder, *arguments):
 
 
 def test_a_delegate_that_adds_wrongly_is_found_and_its_scrubbed_bundle_reproduces_it(
-    bisect, corpus, inventory, image, start_server, ssh_to, tmp_path
+    bisect, corpus, inventory, image, start_server, ssh_to, pictures, tmp_path
 ):
     resnet = corpus / "models/mlperf_resnet8_cifar10_int8.tflite"
     env = {**image.env, "USE_GPU_INFERENCE": "0", "LICENCE_KEY": "hunter2hunter2"}
     inventory(**{"secret-rack": {"ssh": ssh_to(start_server()), "env": env}})
     options = [f"--delegate-option={option}" for option in (f"claim={ADD},{SOFTMAX}", "api_token=swordfish")]
-    data = bisect(resnet, "--board=secret-rack", *options, "--bundle=case.zip", "--scrub-weights").data
+    options += ["--inputs", pictures, "--bundle=case.zip", "--scrub-weights"]
+    data = bisect(resnet, "--board=secret-rack", *options).data
     assert (data["verdict"], data["operator"]["index"], data["operator"]["type"]) == ("operator", 3, "ADD")
     assert not data["board"]["simulated"]
     folder = tmp_path / "unpacked"
@@ -56,6 +57,7 @@ def test_a_delegate_that_adds_wrongly_is_found_and_its_scrubbed_bundle_reproduce
         everything = b"".join(map(bundle.read, bundle.namelist()))
         bundle.extractall(folder)
     private = ["secret-rack", "127.0.0.1", "hunter2", "swordfish", str(tmp_path), "resnet", "activation_", "conv2d"]
+    private += [picture.name for picture in pictures.iterdir()]
     assert [text for text in private if text.encode() in everything] == []
     case = json.loads((folder / "case.json").read_text())
     assert case["board"]["stack"]["soc"] == "i.MX8MP"
@@ -71,22 +73,23 @@ def test_a_delegate_that_adds_wrongly_is_found_and_its_scrubbed_bundle_reproduce
     assert reproduce(folder, "--delegate", "missing.so")[0] == 2
     for fault, deadline, expected_line in (
         ("segfault", "60", "REPRODUCED: it ended with signal 11."),
+        ("fail", "60", "FAILED, but not as recorded (crash): the runtime gave an error."),
         ("hang", "3", "FAILED, but not as recorded (crash): no answer after 3 s."),
     ):
         case["delegate"]["options"]["fault"] = fault
         (folder / "case.json").write_text(json.dumps({**case, "fault": "crash", "limits": {}}))
         assert reproduce(folder, *delegate, "--timeout", deadline) == (1, expected_line)
+    (folder / "model.tflite").write_text("too new for this runtime")
+    assert reproduce(folder, "--cpu")[0] == 2
+    (folder / "case.json").unlink()
+    assert reproduce(folder)[0] == 2
 
 
 def test_a_fine_model_is_called_fine_and_gets_no_bundle(bisect, inventory, image, model, pictures, pytester):
     inventory(evk={"local": True, "env": image.env})
     result = bisect(model, "--board=evk", "--inputs", pictures, "--bundle=case.zip")
-    assert (result.ret, result.data["verdict"], result.data["operator"], result.data["bundle"]) == (
-        0,
-        "fine",
-        None,
-        None,
-    )
+    assert (result.ret, result.data["verdict"]) == (0, "fine")
+    assert result.data["operator"] is result.data["bundle"] is None
     assert not (pytester.path / "case.zip").exists()
     again = bisect(model, "--board=evk", "--inputs", pictures)
     assert [step["resumed"] for step in again.data["steps"]] == [False]
@@ -150,9 +153,12 @@ def test_a_fault_of_fusion_needs_its_neighbours(investigate):
     assert data["smallest"] == {"first": 3, "last": 4}
 
 
-def test_a_fault_of_size_vanishes_when_the_model_is_cut(investigate):
-    *_, data = investigate(lambda graph: len(graph.operators) == 7 and shifted(graph, graph.operators[3:4], 40))
+def test_a_fault_of_size_vanishes_when_the_model_is_cut(investigate, short_model):
+    found, _, data = investigate(lambda graph: len(graph.operators) == 3 and shifted(graph, graph.operators[2:], 40))
     assert (data["verdict"], data["operator"]) == ("vanishes", None)
+    whole, again = (entry.step.answers for entry in found.history if entry.purpose in ("whole", "repeat"))
+    assert len(whole) == 4
+    assert whole == again
 
 
 def test_drift_is_shown_by_depth(investigate):
@@ -163,9 +169,9 @@ def test_drift_is_shown_by_depth(investigate):
     assert "error by depth" in report(data)
 
 
-def test_a_fault_that_needs_the_real_weights_gets_no_scrubbed_bundle(investigate, model, tmp_path):
-    source = read_graph(model)
-    weights = bytes(source.tensors[source.operators[3].inputs[1]].data)
+def test_a_fault_that_needs_the_real_weights_gets_no_scrubbed_bundle(investigate, short_model, tmp_path):
+    source = read_graph(short_model)
+    weights = bytes(source.tensors[source.operators[0].inputs[1]].data)
 
     def bug(graph):
         return shifted(
@@ -173,7 +179,7 @@ def test_a_fault_that_needs_the_real_weights_gets_no_scrubbed_bundle(investigate
         )
 
     found = investigate(bug)
-    assert found[-1]["operator"]["index"] == 3
+    assert found[-1]["operator"]["index"] == 0
     with pytest.raises(NoBundle, match="did not survive"):
         write_bundle(tmp_path / "case.zip", *found, scrub=True)
     assert not list(tmp_path.glob("*case.zip*"))
@@ -239,9 +245,10 @@ def test_logs_lose_what_names_the_lab_and_keep_what_support_needs(monkeypatch):
     monkeypatch.setenv("SOME_TOKEN", "tok-12345")
     entry = BoardEntry(platform="imx95", sim={}, env={"PROXY": "gateway-7", "LEVEL": "1"})
     with closing(Lease("bench-3", entry, Converters())) as lease:
-        redactor = Redactor(lease)
+        redactor = Redactor(lease, {"api_token": "swordfish"})
     private = [
         *("bench-3", "BENCH-3.corp.example", socket.gethostname(), "gateway-7", "tok-12345", "password=abc"),
+        "swordfish",
         *("192.0.2.7", "2001:db8::7", "00:00:5e:00:53:01", "ci@build.example", "https://me:pw@files.example/a"),
         *("/home/someone/models/a.tflite", r"C:\Users\someone\a.tflite", os.getcwd() + "/vela.ini"),
     ]
@@ -252,3 +259,15 @@ def test_logs_lose_what_names_the_lab_and_keep_what_support_needs(monkeypatch):
         "Warning: microcode version mismatch! 0xaf140cf5 (expected 0xcebb80a) /usr/lib/libneutron_delegate.so",
     ):
         assert redactor.text(line) == line
+    lost = Finding(
+        code="board-lost", blame="lab", message="It was lost.", evidence=("Connection to b7.example closed",)
+    )
+    assert "It was lost" in redactor.finding(lost)
+    assert "b7" not in redactor.finding(lost)
+
+
+def test_logs_stay_whole_where_there_is_no_name_to_remove(monkeypatch):
+    monkeypatch.setattr(socket, "gethostname", lambda: "localhost")
+    monkeypatch.setattr(os, "environ", {"USER": "root"})
+    with closing(Lease("sim:imx95", BoardEntry(platform="imx95", sim={}), Converters())) as lease:
+        assert Redactor(lease, {}).text("INFO: (1 node).") == "INFO: (1 node)."

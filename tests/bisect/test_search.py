@@ -1,6 +1,7 @@
 """The search's logic, on models that exist only as rules for which parts fail."""
 
 import math
+from dataclasses import replace
 
 import pytest
 
@@ -15,7 +16,8 @@ class Parts:
         self.tried = set()
 
     def probe(self, first, last, purpose):
-        self.tried.add((first, last))
+        if purpose != "whole":
+            self.tried.add((first, last))
         severity = self.severity(first, last) if self.repeats or purpose != "repeat" else 0
         if severity is None:
             return Step(first=first, last=last, untestable="no")
@@ -60,6 +62,35 @@ def test_a_fault_of_only_the_whole_model_vanishes():
 
 def test_a_fault_that_does_not_repeat_names_no_operator():
     assert outcome(64, Parts(holding(20, 21), repeats=False))[:2] == ("intermittent", None)
+
+
+class Flaky(Parts):
+    """Only one input of a run fails: `struck(purpose)`."""
+
+    def __init__(self, severity, struck):
+        super().__init__(severity)
+        self.struck = struck
+
+    def probe(self, first, last, purpose):
+        step = super().probe(first, last, purpose)
+        return replace(step, struck=self.struck(purpose)) if step.fails else step
+
+
+def test_an_operator_is_blamed_for_one_bad_input_only_if_that_input_fails_again():
+    assert outcome(64, Flaky(holding(20), lambda purpose: 3))[:2] == ("operator", 20)
+    assert outcome(64, Flaky(holding(20), lambda purpose: 3 + (purpose == "repeat")))[:2] == ("intermittent", None)
+
+
+@pytest.mark.parametrize(("again", "verdict"), [(("b", "a"), "operator"), (("b", "c"), "intermittent")])
+def test_a_whole_model_that_passes_on_fewer_inputs_is_searched_if_its_worst_answer_is_the_same(again, verdict):
+    parts = Parts(holding(20))
+    whole = {
+        "whole": Step(first=0, last=63, fails=True, struck=0, answers=("a", "b")),
+        "repeat": Step(first=0, last=63, answers=again),
+    }
+    probe = parts.probe
+    parts.probe = lambda first, last, purpose: whole.get(purpose) or probe(first, last, purpose)
+    assert outcome(64, parts)[0] == verdict
 
 
 def drifting(first, last):

@@ -1,22 +1,22 @@
 """The command, on the simulator. benchmarks/planted_faults.py does the same at full size."""
 
 import json
-import random
 import shlex
 import zipfile
 
+import numpy as np
 import pytest
 
 from pytest_imxnpu._internal.cli import bisect as command
+from pytest_imxnpu._internal.graph.model import read_graph
 
 
 def test_a_wrong_operator_is_found_through_the_real_vela(bisect, corpus):
-    place = random.Random(9).randrange(16)
     resnet = corpus / "models/mlperf_resnet8_cifar10_int8.tflite"
-    result = bisect(resnet, "--board=sim:imx93", f"--npu-fault=wrong-operator:{place}", "--bundle=out/case.zip")
+    result = bisect(resnet, "--board=sim:imx93", "--npu-fault=wrong-operator:14", "--bundle=out/case.zip")
     data = result.data
-    assert (result.ret, data["verdict"], data["operator"]["index"]) == (1, "operator", place)
-    assert (place, data["operator"]["type"]) == (14, "FULLY_CONNECTED")
+    assert (result.ret, data["verdict"], data["operator"]["index"]) == (1, "operator", 14)
+    assert data["operator"]["type"] == "FULLY_CONNECTED"
     assert [tensor["shape"] for tensor in data["operator"]["inputs"]] == [[1, 64], [10, 64], [10]]
     assert data["operator"]["options"]["fusedActivationFunction"] == "NONE"
     assert data["operator"]["outputs"][0]["quantization"]["scale"] == [pytest.approx(0.1719, abs=1e-4)]
@@ -37,10 +37,10 @@ def pasted(failed):
 
 
 def test_a_failed_parity_check_prints_a_command_that_works_from_anywhere(
-    run_tests, imxnpu, model, pictures, pytester, monkeypatch
+    run_tests, imxnpu, short_model, pictures, pytester, monkeypatch
 ):
     lab = pytester.makefile(".yaml", **{"our lab": "boards: {'rack 1': {platform: imx95, sim: {}}}"})
-    source = f"def test(converted_model): assert_parity(converted_model({model.name!r}), {pictures.name!r})"
+    source = f"def test(converted_model): assert_parity(converted_model({short_model.name!r}), {pictures.name!r})"
     failed = run_tests(source, "--board=rack 1", f"--npu-boards={lab.name}", "--npu-fault=wrong-operator:1")
     words = pasted(failed)
     assert words[words.index("--inputs") + 1] == str(pictures)
@@ -48,10 +48,12 @@ def test_a_failed_parity_check_prints_a_command_that_works_from_anywhere(
     imxnpu(*words).stdout.fnmatch_lines(
         [
             "SIMULATED*",
-            "operator: Operator 1 (CONV_2D) gives * output. It does so alone too*",
+            "Verdict: operator",
+            "Operator 1 (CONV_2D) gives * output. It does so alone too*",
             "  options  padding=SAME, strideW=2*",
             "  input    int8[[]1, 24, 24, *], scale *, zero point -128*",
             "  constant int8*channels on axis 0*",
+            "*repeat the command with --bundle*",
         ]
     )
 
@@ -66,7 +68,7 @@ def test_the_command_names_saved_inputs_and_the_signature_that_no_path_could(run
     failed = run_tests(source, "--board=sim:imx8mp@6.6.36", "--npu-fault=wrong-operator:0")
     words = pasted(failed)
     assert {"sim:imx8mp@6.6.36", "--signature=multiply", "--delegate-option=device_id=1"} < set(words)
-    imxnpu(*words).stdout.fnmatch_lines(["operator: Operator 0 (MUL) gives * output*"])
+    imxnpu(*words).stdout.fnmatch_lines(["Operator 0 (MUL) gives * output*"])
 
 
 def test_an_interrupted_search_for_a_hang_resumes(bisect, inventory, model, pictures, monkeypatch):
@@ -86,6 +88,14 @@ def test_an_interrupted_search_for_a_hang_resumes(bisect, inventory, model, pict
     data = bisect(*arguments).data
     assert (data["operator"]["index"], data["fault"]) == (6, "timeout")
     assert [step["resumed"] for step in data["steps"]] == [True, True, False, False, False]
+
+
+def test_a_board_that_fails_now_and_then_is_not_searched(bisect, model):
+    np.save("inputs.npy", np.random.default_rng(0).integers(-128, 128, (23, *read_graph(model).inputs[0].shape), "i1"))
+    result = bisect(model, "--board=sim:imx8mp", "--npu-fault=intermittent-output", "--inputs=inputs.npy")
+    assert (result.ret, result.data["verdict"], result.data["operator"]) == (1, "intermittent", None)
+    assert [step["purpose"] for step in result.data["steps"]] == ["whole", "repeat"]
+    result.stderr.fnmatch_lines(["*step 1: *x for one input*"])
 
 
 def test_a_broken_stack_is_not_blamed_on_an_operator(bisect, model, pictures):

@@ -20,8 +20,13 @@ from . import boards
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.description = (
+        "Find the first operator at which a model gives wrong output, crashes or hangs on the NPU, by running cut-down "
+        "parts of it there. After an interruption, repeat the command and the search resumes."
+    )
+    parser.epilog = "The exit status is 0 for a model that is fine, 2 for bad arguments, and otherwise 1."
     parser.add_argument("model", type=Path, metavar="MODEL", help="the unconverted .tflite file")
-    parser.add_argument("--board", required=True, help="one board, named as for pytest")
+    parser.add_argument("--board", required=True, help="a name or platform in the inventory, user@host, or sim:imx95")
     parser.add_argument("--inputs", metavar="DIR", help="a folder, pattern or file; default: seeded ones")
     parser.add_argument("--signature", metavar="NAME", help="for a model that has several")
     parser.add_argument(
@@ -32,8 +37,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="for the delegate, beside the inventory's; repeatable",
     )
-    parser.add_argument("--bundle", type=Path, metavar="FILE.zip", help="write what a vendor's support needs")
-    parser.add_argument("--scrub-weights", action="store_true", help="give the bundle random weights and inputs")
+    parser.add_argument(
+        "--bundle", type=Path, metavar="FILE.zip", help="pack the failing part, its data and logs for the vendor"
+    )
+    parser.add_argument(
+        "--scrub-weights",
+        action="store_true",
+        help="give the bundle random weights and inputs, if the fault survives that",
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
     boards.add_board_options(parser)
 
@@ -65,6 +76,8 @@ def run(arguments: argparse.Namespace) -> int:
         data = {**summary(investigation, conclusion), "bundle": None}
         if not arguments.json:
             print(report(data), flush=True)
+            if conclusion.smallest and not arguments.bundle:
+                print("To pack the evidence for the board's vendor, repeat the command with --bundle FILE.zip.")
         try:
             if arguments.bundle:
                 write_bundle(arguments.bundle, investigation, conclusion, data, scrub=arguments.scrub_weights)

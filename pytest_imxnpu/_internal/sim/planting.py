@@ -68,9 +68,9 @@ def _follow(model: Any, operator: Any, kind: str, constant: np.ndarray[Any, Any]
     tensors = model.subgraphs[0].tensors
     result = int(operator.outputs[0])
     before, operand = copy.deepcopy(tensors[result]), copy.deepcopy(tensors[result])
-    model.buffers.append(schema.BufferT(data=np.frombuffer(constant.tobytes(), np.uint8)))
     before.name, operand.name = "before the fault", "the fault"
-    operand.buffer, operand.shape, operand.shapeSignature = len(model.buffers) - 1, list(constant.shape), None
+    operand.buffer = editing.add_buffer(model, constant.tobytes())
+    operand.shape, operand.shapeSignature = list(constant.shape), None
     if kind == "REVERSE_V2":
         operand.type, operand.quantization = schema.TensorType.INT32, None
     if operand.quantization and operand.quantization.scale is not None:

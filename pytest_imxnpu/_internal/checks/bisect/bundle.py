@@ -90,7 +90,7 @@ def _failing_trial(investigation: Investigation, conclusion: Conclusion) -> Tria
     elif conclusion.verdict == "stack" and investigation.known_good.result.faults:
         return investigation.known_good
     else:
-        raise NoBundle("No bundle was written: nothing went wrong in a run.")
+        raise NoBundle("No bundle was written: no run gave wrong output, crashed or hung.")
     if trial.result.fault not in WRONG_OUTPUT:
         return replace(trial, samples=few_of(trial.samples, trial.result.telling), outputs=[])
     if len(trial.outputs) == len(trial.samples):
@@ -127,12 +127,12 @@ def _scrubbed_trial(investigation: Investigation, original: Trial, first: int, l
 def _files(
     investigation: Investigation, trial: Trial, summary: Mapping[str, Any], scrub: bool
 ) -> Iterator[tuple[str, bytes | str]]:
-    lease = investigation.context.lease
-    redactor = Redactor(lease, *([investigation.source.path.name] if scrub else []))
+    lease, options = investigation.context.lease, option_texts(investigation.bench.delegate.options)
+    redactor = Redactor(lease, options, *([investigation.source.path.name] if scrub else []))
     inputs = [sample.arrays for sample in trial.samples]
     expected = investigation.bench.expected(trial.graph, trial.samples)
     case = _case(investigation, trial, summary, redactor, scrub) | {"limits": _limits(trial, expected)}
-    findings = redactor.text("\n\n".join(map(str, without_advice(trial.result.faults))))
+    findings = "\n\n".join(map(redactor.finding, without_advice(trial.result.faults)))
     yield "README.txt", _readme(case, findings)
     yield "case.json", json.dumps(case, indent=2)
     yield "reproduce.py", Path(reproduce.__file__).read_bytes()

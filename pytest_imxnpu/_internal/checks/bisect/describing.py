@@ -12,7 +12,7 @@ from flatbuffers import flexbuffers
 from ...findings import Finding, errors_in, printable
 from ...graph.editing import unpack
 from ...graph.model import Graph, Tensor
-from ...judge.verdict import OVERALL_LIMIT
+from ...judge.verdict import OVERALL_LIMIT, SINGLE_LIMIT
 from ...report.record import plain
 from .investigation import Entry, Investigation
 from .search import Conclusion
@@ -28,22 +28,21 @@ _SYMPTOMS = {
     "conversion-failed": "cannot be converted",
     "board-lost": "takes the board down",
 }
-_BUNDLE = "`--bundle FILE.zip` packs the evidence for the board's vendor."
 # By verdict: what it means, and the next step.
 _WORDS = {
     "operator": (
         "Operator {index} ({type}) {symptom}. It does so alone too, fed with the CPU's activations.",
-        f"Export the model with another operator or shape in its place, or try a newer BSP. {_BUNDLE}",
+        "Export the model with another operator or shape in its place, or try a newer BSP.",
     ),
     "needs-neighbours": (
         "The fault first shows at operator {index} ({type}), which is right alone. "
         "It needs its neighbours: the part from operator {first} to {last} {symptom}.",
         "Suspect how the converter fuses these operators or lays out their tensors. "
-        f"Making a tensor between them an output of the model may avoid it. {_BUNDLE}",
+        "Making a tensor between them an output of the model may avoid it.",
     ),
     "vanishes": (
         "The whole model {symptom}, and the fault vanishes when it is cut at either end. No operator can be named.",
-        f"Suspect its size (free CMA, the NPU's memory) or the converter's memory plan. {_BUNDLE}",
+        "Suspect its size (free CMA, the NPU's memory) or the converter's memory plan.",
     ),
     "drift": (
         "Small errors add up over the layers, and no one operator was found at fault. "
@@ -51,7 +50,8 @@ _WORDS = {
         "Measure what it costs with assert_accuracy. If that is acceptable, give assert_parity limits of your own.",
     ),
     "intermittent": (
-        "The part from operator {first} to {last} {symptom} on one run only, so no operator can be named.",
+        "The fault comes and goes, so no operator can be named: "
+        "the part from operator {first} to {last} {symptom}, but not for the same input when it runs again.",
         "Suspect memory, power or heat, and try another board.",
     ),
     "stack": (
@@ -64,12 +64,13 @@ _WORDS = {
     ),
     "inconclusive": (
         "The part from operator {first} to {last} {symptom}, and could not be cut any smaller.",
-        f"The untestable steps say why. {_BUNDLE}",
+        "The untestable steps say why.",
     ),
 }
 _UNJUDGED = ("The model could not be judged, so there is nothing to search for.", "")
 _ENUMS = {"padding": schema.Padding, "fusedActivationFunction": schema.ActivationFunctionType}
 _SHOWN_VALUES = 16
+_SHOWN_LETTERS = 60
 _BAR_WIDTH = 30
 
 
@@ -129,6 +130,7 @@ def step_data(entry: Entry) -> Data:
         "outcome": "untestable" if step.untestable else (result and result.fault) or next(iter(doubts), "ok"),
         "reason": step.untestable or None,
         "floor_ratio": result and result.floor_ratio,
+        "worst_input_floor_ratio": result and result.worst_input_floor_ratio,
         "rms_steps": result and result.rms_steps,
         "delegated": result and result.delegated,
         "resumed": entry.resumed,
@@ -140,9 +142,11 @@ def step_line(step: Mapping[str, Any]) -> str:
     first, last = step["first"], step["last"]
     part = f"operator {first} alone" if first == last else f"operators {first} to {last}"
     part = {"whole": f"the whole model ({part})", "repeat": f"{part}, again"}.get(step["purpose"], part)
+    overall, worst = step["floor_ratio"], step["worst_input_floor_ratio"]
     details = [
         step["reason"],
-        "" if step["floor_ratio"] is None else f"{step['floor_ratio']:.1f}x floor",
+        "" if overall is None else f"{overall:.1f}x floor",
+        f"{worst:.1f}x for one input" if worst and worst > SINGLE_LIMIT and overall <= OVERALL_LIMIT else "",
         "all on the CPU" if step["delegated"] is False else "",
         "resumed" if step["resumed"] else f"{step['seconds']:.0f} s",
     ]
@@ -172,7 +176,7 @@ def report(data: Mapping[str, Any]) -> str:
     board = data["board"]
     lines = [f"{data['model']} on {board['name']}, BSP {board['bsp'] or 'unknown'}"]
     lines += ["SIMULATED: no NPU ran. This says nothing about hardware."] * board["simulated"]
-    lines += ["", f"{data['verdict']}: {data['message']}"]
+    lines += ["", f"Verdict: {data['verdict']}", data["message"]]
     lines += ["", *operator_lines(data["operator"])] if data["operator"] else []
     lines += ["", *_depth_lines(data["depths"])] if data["depths"] else []
     for finding in data["findings"]:
@@ -194,7 +198,8 @@ def operator_lines(operator: Mapping[str, Any]) -> Iterator[str]:
                 ]
                 details += [f"{channels} channels on axis {quantization['axis']}"] * (channels > 1)
             details += [f"values {tensor['values']}"] if "values" in tensor else []
-            yield f"  {'constant' if tensor['constant'] else role:<8} {', '.join(details)}  {tensor['name'][-60:]!r}"
+            name = tensor["name"] if len(tensor["name"]) <= _SHOWN_LETTERS else f"...{tensor['name'][-_SHOWN_LETTERS:]}"
+            yield f"  {'constant' if tensor['constant'] else role:<8} {', '.join(details)}  {name!r}"
 
 
 def _tensor(tensor: Tensor, raw: Any) -> Data:

@@ -4,7 +4,6 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -17,10 +16,11 @@ from ...inputs.samples import Source
 from ...judge.comparison import FLOOR_SAMPLE
 from ...judge.verdict import OVERALL_LIMIT
 from ...known_good import KNOWN_GOOD_INPUTS, KNOWN_GOOD_MODEL
-from ...lab.delegate import Delegate
+from ...lab.delegate import Delegate, option_texts
 from ...lab.faults import SOURCE_OPERATORS
 from ...lab.graph_cache import switched_off
 from ...lab.loaded import Array, LoadRequest, ModelFile
+from ...sim.planting import original_indices
 from ..context import Context
 from ..judging import SHORT_INPUTS, Settings, compare_tensors, judging, replay
 from .journal import Journal
@@ -96,8 +96,7 @@ class Investigation:
 
     def part(self, first: int, last: int) -> Graph:
         """It says which operators of the source it holds."""
-        cut = Cut(self.source, first, last)
-        known = json.loads(self.source.metadata.get(SOURCE_OPERATORS, b"null")) or range(len(self.source.operators))
+        cut, known = Cut(self.source, first, last), original_indices(self.source)
         return _labelled(cut, [known[operator.index] for operator in cut.operators])
 
     def require_healthy(self, trial: Trial) -> None:
@@ -137,7 +136,7 @@ class Investigation:
             return self._steps[span]
         try:
             if span == self._ends:
-                trial = self.bench.run(self.source, self.whole.samples, task="auto", resume=resume)
+                trial = self.bench.run(self.source, self._samples, task="auto", resume=resume)
             else:
                 trial = self.bench.run(self.part(first, last), self._activations(first, last), resume=resume)
         except (ConversionError, ModelError, RunError) as error:
@@ -190,10 +189,17 @@ class Investigation:
 
     def _record(self, span: tuple[int, int], purpose: Purpose, trial: Trial, began: float) -> Step:
         result, whole = trial.result, self.whole.result
-        step = Step(first=span[0], last=span[1], fails=bool(result.faults), severity=result.severity)
+        first, last = span
+        step = Step(
+            first=first,
+            last=last,
+            fails=bool(result.faults),
+            severity=result.severity,
+            struck=result.struck,
+            answers=result.answers,
+        )
         if step.fails and _stage(result) < _stage(whole):
-            reason = f"it failed ({result.fault}) where the whole model did not"
-            step = Step(first=span[0], last=span[1], untestable=reason)
+            step = Step(first=first, last=last, untestable=f"it failed ({result.fault}) where the whole model did not")
         if step.fails:
             self._failed.setdefault(span, trial)
         if purpose != "repeat" and not self._stack_broken:
@@ -232,6 +238,5 @@ def _labelled(cut: Cut, indices: list[int]) -> Graph:
 
 def _without_graph_cache(delegate: Delegate) -> Delegate:
     nothing = ModelFile("", b"")
-    options: dict[str, Any] = dict(delegate.options)
-    request = LoadRequest(file=nothing, source=nothing, runtime="", options=options)
+    request = LoadRequest(file=nothing, source=nothing, runtime="", options=option_texts(delegate.options))
     return replace(delegate, options=switched_off(request).options)

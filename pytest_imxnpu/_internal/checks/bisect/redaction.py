@@ -6,11 +6,13 @@ import os
 import re
 import socket
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ...errors import ImxNpuError
+from ...findings import Finding
 from ...lab.board import Board
 from ...lab.lease import Lease
 from ...platforms.socs import find_platform
@@ -40,19 +42,24 @@ _SHORTEST_VALUE = 5
 class Redactor:
     """Knows this lab's own names and secrets, and the look of any address."""
 
-    def __init__(self, lease: Lease, *also: str) -> None:
-        words = {word for word in (*_names(lease), *_secrets(lease), *also) if word and not find_platform(word)}
-        choices = "|".join(map(re.escape, sorted(words - {"root", "localhost"}, key=len, reverse=True)))
+    def __init__(self, lease: Lease, options: Mapping[str, str], *also: str) -> None:
+        """`options` are the delegate's."""
+        words = {w for w in (*_names(lease), *_secrets(lease, options), *also) if w and not find_platform(w)}
+        choices = _any_of(words - {"root", "localhost"})
         self._known = re.compile(rf"(?<![a-z0-9])(?:{choices})(?![a-z0-9])(?:\.[a-z][\w.-]*)?", re.IGNORECASE)
         folders = (cache_folder("").resolve(), cache_folder(""), Path.cwd(), os.path.expanduser("~"))
         places = {*map(str, folders), tempfile.gettempdir(), lease.entry.workdir or ""}
-        roots = "|".join(re.escape(place) for place in sorted(places, key=len, reverse=True) if len(place) > 3)
+        roots = _any_of({place for place in places if len(place) > 3})
         self._folders = re.compile(rf"(?<![\w/])(?:{roots})(?!\w)[^\s'\"]*")
 
     def text(self, text: str) -> str:
         for pattern in (self._folders, _PATTERNS, self._known):
             text = pattern.sub(REMOVED, text)
         return text
+
+    def finding(self, finding: Finding) -> str:
+        """The last words of a lost link name hosts that only the user's SSH configuration knows."""
+        return self.text(str(replace(finding, evidence=()) if finding.code == "board-lost" else finding))
 
     def values(self, data: Any) -> Any:
         """Plain data with its keys as they are."""
@@ -65,6 +72,11 @@ class Redactor:
 
 def is_secret(name: str) -> bool:
     return bool(re.fullmatch(_SECRET_NAME, name, re.IGNORECASE))
+
+
+def _any_of(texts: set[str]) -> str:
+    """A pattern that prefers the longest, and matches nothing if there are none."""
+    return "|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)"
 
 
 def _names(lease: Lease) -> Iterator[str]:
@@ -83,10 +95,10 @@ def _names(lease: Lease) -> Iterator[str]:
         yield from (host, host.partition(".")[0]) if not host[:1].isdigit() else (host,)
 
 
-def _secrets(lease: Lease) -> Iterator[str]:
+def _secrets(lease: Lease, options: Mapping[str, str]) -> Iterator[str]:
     entry = lease.entry
     if entry.ssh and entry.ssh.password_env:
         yield os.environ.get(entry.ssh.password_env, "")
     yield from (value for name, value in entry.env.items() if len(value) >= _SHORTEST_VALUE or is_secret(name))
-    for variables in (os.environ, entry.delegate_options):
+    for variables in (os.environ, entry.delegate_options, options):
         yield from (value for name, value in variables.items() if is_secret(name) and len(value) >= _SHORTEST_VALUE)

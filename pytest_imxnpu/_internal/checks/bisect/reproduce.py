@@ -21,6 +21,9 @@ ABSENT, SHOWS, CANNOT_TRY = 0, 1, 2
 
 
 def main() -> int:
+    if not (HERE / "case.json").is_file():
+        print("COULD NOT TRY: unpack the whole bundle, and run the script that is in it.")
+        return CANNOT_TRY
     case = json.loads((HERE / "case.json").read_text(encoding="utf-8"))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--delegate", metavar="LIBRARY", help=f"default: {case['delegate']['library']}")
@@ -37,7 +40,12 @@ def main() -> int:
             why = "was SIMULATED" if case["board"]["simulated"] else "is the converter's"
             print(f"The recorded fault {why}, so this runs model.tflite on the CPU.", flush=True)
     if arguments.child:
-        return run(case, arguments)
+        try:
+            return run(case, arguments)
+        except Exception:
+            if arguments.child.exists():
+                arguments.child.write_text("refused")
+            raise
     # The model runs in a child, so that a crash or a hang can be reported.
     with tempfile.TemporaryDirectory() as folder:
         progress = Path(folder, "progress")
@@ -52,18 +60,22 @@ def main() -> int:
     if not stage:
         print("COULD NOT TRY: numpy, the runtime, the delegate or a file is missing.")
         return CANNOT_TRY
+    if stage == "refused" and arguments.cpu:
+        print("COULD NOT TRY: this runtime cannot run model.tflite on the CPU.")
+        return CANNOT_TRY
     if status == 0 and stage == "right":
         print("NOT REPRODUCED: the model ran" + (", and its output is right." if case["limits"] else " to its end."))
         return ABSENT
     if status is None:
-        seen, fault = f"no answer after {arguments.timeout:g} s", "timeout"
+        seen, same = f"no answer after {arguments.timeout:g} s", case["fault"] == "timeout"
     elif stage == "wrong":
-        seen, fault = "the output is wrong", case["fault"]
-    elif status < 0:
-        seen, fault = f"it ended with signal {-status}", "crash"
+        seen, same = "the output is wrong", True
+    elif stage == "refused":
+        seen = "the runtime gave an error"
+        same = not case["limits"] and case["fault"] not in ("crash", "timeout", "board-lost")
     else:
-        seen, fault = f"it ended with status {status}", case["fault"]
-    same = case["fault"] == fault and (stage == "wrong") == bool(case["limits"])
+        how = f"signal {-status}" if status < 0 else f"status {status}"
+        seen, same = f"it ended with {how}", case["fault"] == "crash"
     print(f"REPRODUCED: {seen}." if same else f"FAILED, but not as recorded ({case['fault']}): {seen}.")
     return SHOWS
 

@@ -19,13 +19,16 @@ _DEPTHS = 8
 class Step:
     """How the operators `first` to `last` fared. `severity` is in multiples of the noise floor, or infinite.
 
-    An untestable step tells nothing either way, and `untestable` says why.
+    An untestable step tells nothing either way, and `untestable` says why. Where only some inputs failed, which
+    could be chance, `struck` is the number of the worst. `answers` has a checksum for each run, the worst first.
     """
 
     first: int
     last: int
     fails: bool = False
     severity: float = 0
+    struck: int | None = None
+    answers: tuple[str, ...] = ()
     untestable: str = ""
 
 
@@ -40,7 +43,7 @@ class Conclusion:
 
 class Parts(Protocol):
     def probe(self, first: int, last: int, purpose: Purpose) -> Step:
-        """Runs each part once, except for the purpose `repeat`."""
+        """Runs each part once, except for the purpose `repeat`. That gives the whole model only the parts' inputs."""
 
     def inherits(self, last: int) -> bool:
         """Whether the CPU, given what the board feeds this operator, goes just as wrong."""
@@ -59,6 +62,9 @@ class _Search:
         self._end = len(operators) - 1
 
     def run(self) -> Conclusion:
+        whole = self._step(0, self._end, "whole")
+        if whole.struck is not None and not self._repeats(whole):
+            return Conclusion(verdict="intermittent", smallest=whole)
         conclusion = self._examine(-1, self._end, 0)
         if conclusion.verdict != "drift" or conclusion.smallest is None:
             return conclusion
@@ -81,21 +87,34 @@ class _Search:
         good, last = _boundary(good, bad, lambda at: self._step(0, at, "search"), fails)
         alone = self._step(last, last, "alone")
         if alone.fails:
-            return Conclusion(verdict="operator", operator=alone.last, smallest=alone)
+            return self._blame(alone)
         first = self._latest_start(last, fails)
         smallest = self._step(first, last, "neighbours")
         # An error can sink under the floor and surface again, so the fault may be where the part begins.
         if (leading := self._step(first, first, "alone")).fails:
-            return Conclusion(verdict="operator", operator=leading.last, smallest=leading)
+            return self._blame(leading)
         if alone.untestable or good < last - 1:
             return Conclusion(verdict="inconclusive", smallest=smallest)
-        if not self._step(first, last, "repeat").fails:
+        if not self._repeats(smallest):
             return Conclusion(verdict="intermittent", smallest=smallest)
         if self._parts.inherits(smallest.last):
             return Conclusion(verdict="drift", smallest=smallest)
         if (first, last) == (0, self._end):
             return Conclusion(verdict="vanishes", smallest=smallest)
         return Conclusion(verdict="needs-neighbours", operator=smallest.last, smallest=smallest)
+
+    def _blame(self, alone: Step) -> Conclusion:
+        """On a flaky board, any operator fails now and then."""
+        if alone.struck is not None and not self._repeats(alone):
+            return Conclusion(verdict="intermittent", smallest=alone)
+        return Conclusion(verdict="operator", operator=alone.last, smallest=alone)
+
+    def _repeats(self, step: Step) -> bool:
+        again = self._parts.probe(step.first, step.last, "repeat")
+        if (step.first, step.last) == (self._operators[0], self._operators[-1]):
+            # Fewer inputs give another floor, under which the very same wrong answer may pass.
+            return again.fails or any(worst in again.answers for worst in step.answers[:1])
+        return again.fails and again.struck == step.struck
 
     def _latest_start(self, last: int, fails: Callable[[Step], bool]) -> int:
         """Neighbours are usually near, so the part grows from its end."""

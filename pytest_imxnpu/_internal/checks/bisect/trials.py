@@ -36,6 +36,7 @@ class Result:
     """What the journal keeps of a trial.
 
     `telling` holds the numbers of the samples that showed the fault best, and `wrong_outputs` the positions that did.
+    `answers` is as for a `Step`.
     """
 
     findings: tuple[Finding, ...] = ()
@@ -44,6 +45,7 @@ class Result:
     rms_steps: float | None = None
     wrong_outputs: tuple[int, ...] = ()
     telling: tuple[int, ...] = ()
+    answers: tuple[str, ...] = ()
     delegated: bool | None = None
     log: str = ""
 
@@ -55,6 +57,15 @@ class Result:
     def fault(self) -> str | None:
         """The last code: errors from the log come before what they led to."""
         return self.faults[-1].code if self.faults else None
+
+    @property
+    def struck(self) -> int | None:
+        """The worst sample, unless the fault is in most of them, or there from the first."""
+        if not (self.faults and self.telling):
+            return None
+        if self.floor_ratio is None:
+            return self.telling[0] or None
+        return self.telling[0] if self.floor_ratio <= OVERALL_LIMIT else None
 
     @property
     def severity(self) -> float:
@@ -85,7 +96,7 @@ class Bench:
         self.journal = journal
 
     def run(self, graph: Graph, samples: Samples, *, task: str = "raw", resume: bool = True) -> Trial:
-        """`journal.keep` makes the trial count for a later search. Raises `ModelError` if no CPU runs the graph."""
+        """`keep` makes the trial count for a later search. Raises `ModelError` if no CPU runs the graph."""
         try:
             prepared, converter_log = self._convert(graph)
         except ConversionError as error:
@@ -101,7 +112,8 @@ class Bench:
         try:
             return replace(trial, result=_measure(deployment, samples, task, trial.outputs))
         except BoardError as error:
-            if resume and error.findings and error.findings[0].code == "board-lost":
+            lost = error.findings and error.findings[0].code == "board-lost"
+            if resume and lost and not self.context.lease.client.abandoned:  # That is the host's doing, as by Ctrl-Z.
                 raise self._lost(trial, error) from None
             raise
 
@@ -148,13 +160,12 @@ class Bench:
 
 
 def _measure(deployment: Deployment, samples: Samples, task: str, outputs: Runs) -> Result:
-    done = 0
+    names, answers = samples.names, list[str]()
 
     def runner(inputs: Iterable[Sequence[Array]]) -> Iterator[Sequence[Array]]:
-        nonlocal done
         for arrays in deployment.run(inputs):
-            done += 1
-            outputs.extend([arrays] if done <= _KEPT_RUNS else [])
+            answers.append(digest(arrays, names[len(answers)])[:16])
+            outputs.extend([arrays] if len(answers) <= _KEPT_RUNS else [])
             yield arrays
 
     loaded: LoadedModel | None = None
@@ -170,19 +181,21 @@ def _measure(deployment: Deployment, samples: Samples, task: str, outputs: Runs)
                 raise  # Not the board's failure, but the reference's.
             return Result(
                 findings=tuple(dict.fromkeys([*deployment.findings, *error.findings])),
-                telling=(min(done, len(samples) - 1),),
+                telling=(min(len(answers), len(samples) - 1),),
                 delegated=delegated if loaded else None,
                 log=loaded.worker.log if loaded else "",
             )
     metrics = parity.metrics
     steps = [output["rms_steps"] for output in metrics["outputs"] if output["rms_steps"] is not None]
+    telling = tuple(names.index(worst["name"]) for worst in metrics["worst_inputs"])
     return Result(
         findings=(*deployment.findings, *idle, *parity.findings),
         floor_ratio=metrics["floor_ratio"],
         worst_input_floor_ratio=metrics["worst_input_floor_ratio"],
         rms_steps=max(steps, default=None),
         wrong_outputs=tuple(position for position, output in enumerate(metrics["outputs"]) if not output["ok"]),
-        telling=tuple(samples.names.index(worst["name"]) for worst in metrics["worst_inputs"]),
+        telling=telling,
+        answers=tuple(dict.fromkeys([*(answers[number] for number in telling), *answers])),
         delegated=delegated,
         log=loaded.worker.log,
     )
