@@ -2,14 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bytecode
 
 # make hands MODEL, INPUTS and P95_MS to the example through the environment.
-demo: $(VENV)/.package
+demo: bytecode
 	$(BIN)/pytest $(if $(MODEL),examples/test_model.py,examples) --board sim:imx8mp,sim:imx93,sim:imx95
 
 # More workers than cores, because the tests of deadlines mostly wait.
-test: $(VENV)/.test
+test: $(VENV)/.test bytecode
 	$(BIN)/pytest -n 4 --dist worksteal -rs
 
 lint: $(VENV)/.lint
@@ -17,6 +17,10 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+# The plugin's helper processes write no bytecode, and would each compile the package anew.
+bytecode: $(VENV)/.package
+	@$(BIN)/python -m compileall -q pytest_imxnpu tests/support
 
 $(VENV)/.package: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -123,16 +123,12 @@ def test_a_converter_that_goes_wrong_is_named_with_its_log(stand_in, convert, fi
     assert not Path("out.tflite").exists()
 
 
-def test_a_hanging_converter_is_stopped_and_reports_progress(stand_in, inventory, convert, monkeypatch):
-    said = []
-    monkeypatch.setattr("pytest_imxnpu._internal.convert.child._REPORT_SECONDS", 0.1)
-    monkeypatch.setattr("pytest_imxnpu._internal.cli.convert.progress", said.append)
+def test_a_hanging_converter_is_stopped_and_its_log_kept(stand_in, inventory, convert):
     stand_in(f"{TOOLKIT}/{FOR_6_12_20}/neutron-converter", first="print('half way', flush=True); time.sleep(60)")
     inventory("converters: {timeout: 1}")
     result = convert("imx95@6.12.20")
     assert "did not finish in 1 s" in result.err
     assert Path(result.err.split("its whole log: ")[1].splitlines()[0]).read_text() == "half way\n"
-    assert any(text.startswith("still converting shapes_int8.tflite") for text in said)
 
 
 WHEEL = """

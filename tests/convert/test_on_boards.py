@@ -128,14 +128,12 @@ def test_a_real_board_refuses_the_simulators_file_and_names_its_converter(contex
 
 
 def test_files_of_the_user(context_of, corpus, neutron_file, tmp_path):
-    said = []
-    context = context_of("platform: imx95, sim: {bsp: 6.12.20}", progress=said.append)
+    context = context_of("platform: imx95, sim: {bsp: 6.12.20}")
     right, other_bsp = neutron_file("2.0.2", 0x0CEBB80A), neutron_file("2.1.3", 0xAF140CF5)
     prepared = prepare(context, KNOWN_GOOD_MODEL, {"i.MX 95": right, "imx93": "absent.tflite"}, NPU, None)
     assert (prepared.own_file, prepared.findings) == (True, ())
     (warning,) = prepare(context, KNOWN_GOOD_MODEL, other_bsp, NPU, None).findings
     assert (warning.code, warning.severity) == ("microcode-mismatch", "warning")
-    assert said == [f"warning: {warning.message}"]
     assert context.record.findings == [warning]
     assert refusal(context, neutron_file("2.0.2", 0x0CEBB80A, "imx952")).code == "wrong-target"
     assert refusal(context, corpus / "converted/vela/blazeface.vela-3.8.0.u65-256.tflite").code == "wrong-target"

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..errors import CheckFailed, ConfigError, RunError
 from ..findings import Finding, errors_in, printable
+from ..progress import working
 from ..report.record import CheckRecord
 from .bisect.command import with_bisect_command
 from .deployment import Deployment
@@ -39,7 +40,8 @@ def checking(deployment: Deployment, kind: str) -> Iterator[Check]:
         check.findings += error.findings
     if not errors_in(check.findings):
         try:
-            yield check
+            with working(f"{kind} check of {deployment.name}"):
+                yield check
         except RunError as error:
             check.findings += error.findings
     _record(deployment, kind, check, loaded.worker.log if loaded else "")

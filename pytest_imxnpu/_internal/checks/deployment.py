@@ -11,6 +11,7 @@ from ..inputs import Samples, load_samples
 from ..lab.delegate import Delegate, option_texts
 from ..lab.loaded import Array, LoadedModel, ModelFile
 from ..platforms.socs import VX
+from ..progress import step, working
 from .context import Context
 from .preparation import Prepared
 
@@ -41,19 +42,19 @@ class Deployment:
         return memo
 
     def load(self, *, cold: bool = False) -> LoadedModel:
-        loaded = self.context.lease.load(
-            self._file,
-            self.delegate,
-            source=self.source_file,
-            threads=self.threads,
-            stateful=self._stateful,
-            cold=cold,
-        )
+        with working(f"loading {self.name} on {self.context.lease.name}"):
+            loaded = self.context.lease.load(
+                self._file,
+                self.delegate,
+                source=self.source_file,
+                threads=self.threads,
+                stateful=self._stateful,
+                cold=cold,
+            )
         if loaded not in self._workers_used:
             self._workers_used.append(loaded)
-            lease = self.context.lease
-            if loaded.partitions and loaded.first_ms is None and lease.platform.npu is VX and not lease.simulated:
-                self.context.progress(f"VX compiles {self.name} at its first inference, which can take minutes")
+        if loaded.partitions and loaded.first_ms is None and self.context.lease.platform.npu is VX:
+            step("VX compiles it at the first inference, which can take minutes")
         return loaded
 
     def samples(self, inputs: Any) -> Samples | None:

@@ -1,5 +1,6 @@
 """From samples and a way to run them to a `Parity`: what every check of outputs shares."""
 
+import functools
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,12 +8,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..errors import ConfigError, did_you_mean
 from ..findings import Finding, errors_in
 from ..graph.model import Graph
 from ..inputs import Samples, load_samples
 from ..inputs.samples import seeded_samples
-from ..judge.comparison import Runner, Watcher, compare_runs
+from ..judge.comparison import FLOOR_SAMPLE, Runner, Watcher, compare_runs
 from ..judge.decoder import Decoded, Decoder
 from ..judge.explanation import Limits, doubts_about, faults_in
 from ..judge.metrics import metrics_of
@@ -21,13 +24,17 @@ from ..judge.reference import Reference
 from ..judge.saving import save_failure
 from ..judge.selection import candidate_count, most_telling
 from ..judge.task import Task
+from ..judge.twins import TWINS
 from ..lab.lease import Lease
 from ..lab.loaded import Array
+from ..progress import step, working
 from .check import require_count, require_number
 from .deployment import Deployment
 from .references import open_reference
 
 SHORT_INPUTS, _SHORT_OWN_INPUTS = 8, 4
+# With more inputs than this, the noise floor is worth a second process, to be ready when the board is done.
+_LONG_RUN = 64
 
 
 @dataclass(frozen=True)
@@ -80,7 +87,8 @@ class Judge:
 
     def seeded(self, count: int) -> Samples:
         candidates = seeded_samples(self.task.graph, candidate_count(self.task.graph))
-        return candidates.pick(most_telling(self.task, self.reference, candidates, count))
+        with working(f"choosing seeded inputs for {self.task.graph.path.name}"):
+            return candidates.pick(most_telling(self.task, self.reference, candidates, count))
 
     def parity(
         self,
@@ -92,7 +100,9 @@ class Judge:
         watch: Watcher | None = None,
     ) -> Parity:
         limits = self.settings.limits
-        comparison = compare_runs(self.task, self.reference, samples, runner, numbers=numbers, watch=watch)
+        runs = functools.partial(self._runs, samples, len(samples if numbers is None else numbers), runner)
+        with working(f"comparing {self.task.graph.path.name} with the CPU"):
+            comparison = compare_runs(self.task, self.reference, samples, runs, numbers=numbers, watch=watch)
         metrics = metrics_of(comparison, samples)
         metrics.update(preprocessing=samples.preprocessing, reference=self.reference.runtime, limits=limits.given)
         faults = faults_in(comparison, limits, metrics)
@@ -109,6 +119,17 @@ class Judge:
         if errors_in(findings):
             findings[-1] = replace(findings[-1], evidence=(*findings[-1].evidence, *context))
         return Parity((*findings, *self.notes), metrics)
+
+    def _runs(
+        self, samples: Samples, count: int, runner: Runner, inputs: Iterable[Sequence[Array]]
+    ) -> Iterator[Sequence[Array]]:
+        for done, outputs in enumerate(runner(inputs), 1):
+            if done == 1 and len(samples) > _LONG_RUN:
+                sample = sorted({round(at) for at in np.linspace(0, len(samples) - 1, FLOOR_SAMPLE)})
+                self.reference.prepare([samples[number].arrays for number in sample], TWINS)
+            step(f"input {done} of {count}")
+            yield outputs
+        step("measuring the noise floor")
 
 
 @contextmanager

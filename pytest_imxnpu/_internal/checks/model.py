@@ -13,6 +13,7 @@ from ..inputs import load_samples
 from ..lab.board import Board, StrPath
 from ..lab.delegate import Delegate
 from ..lab.surroundings import Command
+from ..progress import step, working
 from .check import require_count
 from .context import Context
 from .deployment import Deployment
@@ -60,7 +61,11 @@ class Model:
         """Run each input once, and judge nothing. Raises `RunError` when the model fails, crashes or hangs."""
         deployment = self._deployment
         samples = load_samples(inputs, deployment.source, deployment.context.resolve)
-        outputs = [Outputs(arrays, deployment.source) for arrays in deployment.run(s.arrays for s in samples)]
+        outputs = []
+        with working(f"running {deployment.name}"):
+            for arrays in deployment.run(sample.arrays for sample in samples):
+                outputs.append(Outputs(arrays, deployment.source))
+                step(f"input {len(outputs)} of {len(samples)}")
         findings = (*deployment.findings, *deployment.not_delegated())
         deployment.context.record.add(findings)
         return Run(outputs, deployment.load().worker.log, findings)

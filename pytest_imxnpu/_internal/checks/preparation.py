@@ -17,6 +17,7 @@ from ..graph.model import Graph, parse_graph, read_graph
 from ..lab.board import StrPath
 from ..lab.delegate import Delegate
 from ..platforms.socs import platform_named
+from ..progress import working
 from .context import Context
 
 Converted = StrPath | Mapping[str, StrPath] | None
@@ -60,8 +61,6 @@ def prepare(
         conversion, ready_made = _through_the_hook(context, source, destination, on_disk)
     require_fit(source, conversion.graph, destination)
     findings += conversion.findings
-    for finding in findings:
-        context.progress(f"{finding.severity}: {finding.message}")
     context.record.add(findings)
     return Prepared(
         source=source,
@@ -107,7 +106,7 @@ def _through_the_hook(
     context: Context, source: Graph, destination: Destination, on_disk: bool
 ) -> tuple[Conversion, bool]:
     """With the conversion: whether the hook named a file of its own, which need not come from this source."""
-    call = builtin.HookCall(context.progress)
+    call = builtin.HookCall()
     with tempfile.TemporaryDirectory(prefix="imxnpu-", ignore_cleanup_errors=True) as folder:
         path, output = source.path, Path(folder, source.path.name)
         if not on_disk:
@@ -115,7 +114,8 @@ def _through_the_hook(
             path.write_bytes(source.content)
         token = builtin.CALL.set(call)
         try:
-            answer = context.convert(source=path, board=context.board, output=output)
+            with working(f"converting {path.name}"):
+                answer = context.convert(source=path, board=context.board, output=output)
         except ImxNpuError:
             raise
         except Exception as error:

@@ -25,22 +25,23 @@ def require_place(place: object) -> None:
 def open_reference(
     graph: Graph, first: Sequence[Array], lease: Lease | None = None, place: str = "host"
 ) -> Iterator[tuple[Reference, list[Finding]]]:
-    """A CPU that has run `first`, and a warning if it is the board's only because the host's failed."""
+    """With it a list, which gets a warning if the host fails at the first input and the board's CPU takes over."""
     if provenance_of(graph):
         raise ModelError(f"{graph.path}: it is already converted for an NPU. The reference is the unconverted model.")
-    cpus = [*([Cpu()] if place == "host" else []), *([Cpu(lease)] if lease else [])]
     reasons: list[str] = []
-    for cpu in cpus:
-        with closing(Reference(graph, cpu)) as reference:
-            try:
-                reference.run(first)
-            except RunError as error:
-                last = error.findings[-1]
-                reasons.append(f"{cpu.description}: {' '.join((*last.evidence, last.message)[0].split())}")
-                continue
-            yield reference, [_fell_back(graph, reasons)] if reasons else []
-            return
-    raise ModelError(f"{graph.path}: the model does not run on a CPU, so there is nothing to compare with.", *reasons)
+    notes: list[Finding] = []
+
+    def refused(cpu: Cpu, error: RunError) -> Cpu:
+        last = error.findings[-1]
+        reasons.append(f"{cpu.description}: {' '.join((*last.evidence, last.message)[0].split())}")
+        if not (cpu.on_host and lease):
+            problem = "the model does not run on a CPU, so there is nothing to compare with."
+            raise ModelError(f"{graph.path}: {problem}", *reasons) from None
+        notes.append(_fell_back(graph, reasons))
+        return Cpu(lease)
+
+    with closing(Reference(graph, Cpu(None if place == "host" else lease), refused)) as reference:
+        yield reference, notes
 
 
 def can_vouch(deployment: Deployment, first: Sequence[Array]) -> bool:

@@ -10,6 +10,7 @@ from ..findings import Finding
 from ..inputs import Samples
 from ..lab.loaded import Array, LoadedModel
 from ..lab.surroundings import Command, surroundings
+from ..progress import working
 from . import noise
 from .check import require_count, require_number
 from .deployment import Deployment
@@ -99,7 +100,10 @@ def measure(
 ) -> tuple[Timing, Witnesses]:
     """While the timing so far is `undecided`, the runs are doubled, twice at most."""
     lease, timed = deployment.context.lease, _to_time(samples)
-    with surroundings(lease, governor=plan.governor, background=plan.background) as remarks:
+    with (
+        working(f"timing {deployment.name}"),
+        surroundings(lease, governor=plan.governor, background=plan.background) as remarks,
+    ):
         try:
             loaded = deployment.load(cold=plan.cold or plan.background is not None)
             timing = _time(deployment, loaded, [deployment.in_loaded_order(s) for s in timed.values()], plan, undecided)
@@ -114,7 +118,7 @@ def measure_cpu(deployment: Deployment, samples: Samples, threads: int | None, g
     """The unconverted model on the board's own CPU; on all its cores, unless `threads` says otherwise."""
     lease = deployment.context.lease
     threads = threads or lease.stack.get("cores", 1)
-    with surroundings(lease, governor=governor):
+    with working(f"timing {deployment.name} on the CPU"), surroundings(lease, governor=governor):
         loaded = lease.load(
             deployment.source_file, lease.delegate("cpu"), threads=threads, stateful=deployment.source.stateful
         )
@@ -141,10 +145,7 @@ def _time(
 ) -> Timing:
     loaded.arm(samples, period_seconds=1 / plan.pace_fps if plan.pace_fps else 0)
     before = loaded.conditions()
-    warm_up, _ = loaded.time(int(plan.warmup) + (loaded.first_ms is None))
-    expected_seconds = plan.needed * max(min(warm_up, default=0) / 1000, 1 / (plan.pace_fps or float("inf")))
-    if expected_seconds > 10 and not deployment.context.lease.simulated:
-        deployment.context.progress(f"timing {plan.needed} runs of {deployment.name}: about {expected_seconds:.0f} s")
+    loaded.time(int(plan.warmup) + (loaded.first_ms is None))
     times, spent = loaded.time(int(plan.needed), plan.max_seconds)
     timing = Timing(
         samples_ms=tuple(times),

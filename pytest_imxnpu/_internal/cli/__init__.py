@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from ..errors import ConfigError, ImxNpuError
+from ..progress import on_terminal
 
 _COMMANDS = {
     "init": "write a boards.yaml and a first test",
@@ -40,7 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_arguments(command)
     arguments = parser.parse_args(argv)
     try:
-        status = int(module.run(arguments))
+        with on_terminal():
+            status = int(module.run(arguments))
         sys.stdout.flush()
         return status
     except ImxNpuError as error:

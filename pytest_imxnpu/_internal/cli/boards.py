@@ -1,17 +1,16 @@
 """What the commands that use the inventory or a board have in common."""
 
 import argparse
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import ConfigError
-from ..findings import printable
 from ..lab.inventory import Inventory, find_inventory, load_inventory
 from ..lab.lease import Lease
 from ..lab.leases import Leases
 from ..lab.selection import select, with_faults
+from ..progress import step, working
 
 
 def add_inventory_option(parser: argparse.ArgumentParser) -> None:
@@ -52,12 +51,11 @@ def holding(board: str, arguments: argparse.Namespace) -> Iterator[Lease]:
         raise ConfigError(f"This command works on one board, and {board!r} names {len(targets)}.")
     leases = Leases((inventory or Inventory()).converters, progress)
     try:
-        yield leases.acquire(targets[0].boards)
+        with working(f"taking {targets[0].name}"):
+            lease = leases.acquire(targets[0].boards)
+        yield lease
     finally:
         leases.release()
 
 
-def progress(text: str) -> None:
-    """For a person at a terminal; logs and pipes stay quiet."""
-    if sys.stderr.isatty():
-        print(f"imxnpu: {printable(text)}", file=sys.stderr, flush=True)
+progress = step

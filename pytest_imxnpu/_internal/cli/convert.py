@@ -17,7 +17,7 @@ from ..findings import Finding, errors_in, printable
 from ..graph.model import Graph, read_graph
 from ..report.record import plain
 from ..report.table import percent
-from .boards import add_inventory_option, inventory_of, progress
+from .boards import add_inventory_option, inventory_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
         try:
             source = read_graph(model, arguments.signature)
             require_unconverted(source, None)
-            conversion = convert(source, destination, progress, again=arguments.again)
+            conversion = convert(source, destination, again=arguments.again)
             findings = _judged(conversion)
             if output and not errors_in(findings):
                 _write(output, conversion.graph.content)

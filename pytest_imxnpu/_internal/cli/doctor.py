@@ -20,7 +20,7 @@ from ..platforms import paths
 from ..platforms.releases import KNOWN_ISSUES, RELEASES
 from ..report.record import TestRecord, plain
 from ..report.regressions import flat_stack
-from .boards import add_board_options, holding, progress
+from .boards import add_board_options, holding
 
 
 @dataclass
@@ -93,15 +93,13 @@ def _examine(lease: Lease, found: Examination) -> None:
     found.converter = {"needed": converter.needed, "found": converter.found}
     found.findings += converter.findings
     if can_run and not errors_in(converter.findings):
-        _try_models(Context(lease=lease, progress=progress), found)
+        _try_models(Context(lease=lease), found)
 
 
 def _try_models(context: Context, found: Examination) -> None:
-    progress("running the known-good model")
     found.models["known-good model"] = try_model(context, KNOWN_GOOD_MODEL, KNOWN_GOOD_INPUTS)
     examples = {PurePosixPath(path).name: path for path in found.facts["paths"].values()}
     if paths.STOCK_MODEL in examples and context.lease.client.alive:
-        progress("running the image's MobileNet")
         with tempfile.TemporaryDirectory(prefix="imxnpu-") as folder:
             try:
                 model, picture = (

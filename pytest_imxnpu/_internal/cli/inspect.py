@@ -25,7 +25,6 @@ from ..graph.work import macs
 from ..platforms.socs import NEUTRON, VX, Npu
 from ..report.record import plain
 from ..report.table import percent
-from .boards import progress
 from .convert import add_destination_options, destinations_of
 
 Facts = dict[str, Any]
@@ -81,7 +80,7 @@ def _place(
         conversion = Conversion(graph=converted, destination=destination)
     else:
         assert source
-        conversion = convert(source, _with_a_converter(destination, findings), progress)
+        conversion = convert(source, _with_a_converter(destination, findings))
     findings += conversion.findings
     basis = conversion.converter or "the file"
     if conversion.simulated or (npu is NEUTRON and conversion.online):

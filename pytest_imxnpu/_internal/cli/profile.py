@@ -18,6 +18,7 @@ from ..findings import errors_in, printable
 from ..graph.model import read_graph
 from ..lab.lease import Lease
 from ..platforms.tool_timings import STATISTICS, ToolTimings, count_runs
+from ..progress import working
 from ..report.record import plain
 from . import boards, toolkit
 from .explain import saved_log
@@ -105,19 +106,19 @@ def _saved(path: Path) -> Profile:
 def _measured(lease: Lease, arguments: argparse.Namespace) -> Iterator[Profile]:
     if lease.simulated and arguments.flag:
         raise ConfigError(f"--flag is for {profiling.TOOL}, which a simulated board does not have.")
-    context = Context(lease=lease, progress=boards.progress)
+    context = Context(lease=lease)
     tool = None if lease.simulated else profiling.find_tool(lease)
     threads, runs = arguments.threads or lease.stack.get("cores", 1), arguments.runs or 50
     for kind in [arguments.delegate] if arguments.delegate else profiling.processors(lease):
-        boards.progress(f"timing {arguments.model.name} on the {kind.upper()}")
         try:
             delegate = profiling.delegate_for(lease, kind)
             prepared = prepare(context, arguments.model, arguments.converted, delegate, None)
             deployment = Deployment(context, prepared, delegate, threads)
-            if tool:
-                yield profiling.run_tool(deployment, tool, runs, arguments.flag or ())
-            else:
-                yield profiling.estimate(deployment, runs)
+            with working(f"timing {arguments.model.name} on the {kind.upper()}"):
+                if tool:
+                    yield profiling.run_tool(deployment, tool, runs, arguments.flag or ())
+                else:
+                    yield profiling.estimate(deployment, runs)
         except (BoardError, ConversionError, RunError) as error:  # The other processors' figures are still of use.
             if not error.findings:
                 raise

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..errors import ConversionError
 from ..graph.model import read_graph
 from ..lab.board import Board, lease_of
-from .conversion import Conversion, Progress
+from .conversion import Conversion
 from .conversion import convert as convert_graph
 from .destination import destination_of
 
@@ -16,7 +16,6 @@ from .destination import destination_of
 class HookCall:
     """What the hook's arguments and result have no place for. Whoever calls the hook may set `CALL`."""
 
-    progress: Progress = lambda _: None
     conversion: Conversion | None = None
 
 
@@ -30,7 +29,7 @@ def convert(source: Path, board: Board, output: Path) -> Path:
     if key in lease.memo:
         raise ConversionError(*lease.memo[key])
     try:
-        call.conversion = convert_graph(graph, destination_of(lease), call.progress)
+        call.conversion = convert_graph(graph, destination_of(lease))
     except ConversionError as error:
         if error.findings[0].blame != "config":
             lease.memo[key] = error.findings

@@ -11,12 +11,13 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import filelock
 
+from ..progress import working
 from ..user_cache import cache_folder
 
 _MODEL, _LOG, _CHECKSUM = "model.tflite", "converter.log", "sha256"
@@ -66,7 +67,7 @@ class Slot:
         return entry
 
     @contextlib.contextmanager
-    def building(self, timeout: float, waiting: Callable[[], None]) -> Iterator[Path]:
+    def building(self, timeout: float) -> Iterator[Path]:
         """A scratch folder, with the slot locked. Where the cache cannot be written, nothing will be kept."""
         with contextlib.ExitStack() as stack:
             try:
@@ -74,8 +75,8 @@ class Slot:
                 try:
                     stack.enter_context(lock.acquire(timeout=0))
                 except filelock.Timeout:
-                    waiting()
-                    stack.enter_context(lock.acquire(timeout=timeout))
+                    with working("waiting for another process's conversion"):
+                        stack.enter_context(lock.acquire(timeout=timeout))
                 scratch = self._scratch = Path(tempfile.mkdtemp(".work", f"{self._name}.", self._root))
             except OSError:  # filelock.Timeout is one too.
                 scratch = Path(tempfile.mkdtemp(prefix="imxnpu-"))

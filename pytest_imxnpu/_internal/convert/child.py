@@ -6,14 +6,12 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-_REPORT_SECONDS = 15
 _KEPT_BYTES = 4 << 20
 _FLOOD_BYTES = 256 << 20
 # Reads a pipe that only we hold, so it wakes even when we are killed outright.
@@ -44,24 +42,6 @@ def run_child(command: Sequence[str], folder: Path, timeout: float) -> Ending:
         with _ending_all_of(process):
             stopped = _wait(process, log, timeout)
         return Ending(_text_of(log), stopped or problem_of(process.returncode), stopped == overdue(timeout))
-
-
-@contextlib.contextmanager
-def reporting(waiting: Callable[[float], None]) -> Iterator[None]:
-    """`waiting` hears the seconds so far, now and then, until the block ends."""
-    start, done = time.monotonic(), threading.Event()
-
-    def report() -> None:
-        while not done.wait(_REPORT_SECONDS):
-            waiting(time.monotonic() - start)
-
-    thread = threading.Thread(target=report, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
 
 
 def overdue(timeout: float) -> str:

@@ -1,13 +1,17 @@
 """Which converter a destination gets."""
 
+import sys
 from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
 
 from ..errors import ImxNpuError
 from ..findings import Finding
 from ..lab.lease import Lease
 from ..platforms.socs import ETHOS_U, NEUTRON
 from . import neutron, own_command, simulated_neutron, vela
-from .converter import Converter
+from .child import Ending
+from .converter import Converter, Job, file_hash
 from .destination import Destination, destination_of
 
 
@@ -24,8 +28,24 @@ def choose(destination: Destination) -> Converter | None:
     if destination.stack.online:
         return None
     if destination.simulated:
-        return simulated_neutron.find(destination)
+        return _simulated_neutron(destination)
     raise neutron.missing(destination)
+
+
+def _simulated_neutron(destination: Destination) -> Converter:
+    simulation = destination.lease and destination.lease.entry.simulation
+    fault = "partial-fallback" if simulation and simulation.has("partial-fallback") else ""
+    facts = (destination.platform.name, destination.bsp or "", destination.neutron_sdk or "", fault)
+    program = file_hash(Path(simulated_neutron.__file__))
+
+    def run(job: Job) -> Ending:
+        return job.run([sys.executable, "-m", simulated_neutron.__name__, str(job.source), str(job.output), *facts])
+
+    return Converter(
+        title="the simulator's Neutron converter",
+        identity=("simulated", version("pytest-imxnpu"), program, str(destination.stack), fault),
+        run=run,
+    )
 
 
 @dataclass(frozen=True)

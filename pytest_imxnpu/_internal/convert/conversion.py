@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,14 +15,13 @@ from ..graph.prediction import expected_on_npu
 from ..graph.provenance import Provenance, provenance_of
 from ..graph.reasons import cpu_reasons
 from ..platforms.socs import NEUTRON, VX
+from ..progress import working
 from .cache import Entry, Slot
-from .child import reporting
 from .choice import choose
 from .converter import Converter, Job
 from .destination import Destination
 from .fitness import microcode_warnings, require_fit
 
-Progress = Callable[[str], None]
 _TAIL_LINES = 10
 _TRACEBACK = re.compile(r"^Traceback \(most recent call last\):\r?\n(?:  .*\n)*", re.MULTILINE)
 
@@ -95,9 +93,7 @@ class Conversion:
         )
 
 
-def convert(
-    source: Graph, destination: Destination, progress: Progress = lambda _: None, *, again: bool = False
-) -> Conversion:
+def convert(source: Graph, destination: Destination, *, again: bool = False) -> Conversion:
     """With `again`, a cached file is replaced."""
     converter = choose(destination)
     if converter is None:
@@ -109,11 +105,10 @@ def convert(
     cached = entry is not None
     if entry is None:
         try:
-            waiting = f"waiting for another process to convert {name}"
-            with slot.building(settings.timeout + 60, lambda: progress(waiting)) as folder:
+            with working(f"converting {name} with {converter.title}"), slot.building(settings.timeout + 60) as folder:
                 entry = slot.read() if reusable else None
                 cached = entry is not None
-                entry = entry or _Attempt(source, destination, converter, slot).run(folder, progress)
+                entry = entry or _Attempt(source, destination, converter, slot).run(folder)
         finally:
             slot.trim(settings.cache_mb * 1e6)
     graph = parse_graph(entry.content, source.path)
@@ -127,9 +122,8 @@ class _Attempt:
     converter: Converter
     slot: Slot
 
-    def run(self, folder: Path, progress: Progress) -> Entry:
+    def run(self, folder: Path) -> Entry:
         """Only a file that fits the source and the platform is kept."""
-        doing = f"converting {self.source.path.name} with {self.converter.title}"
         job = Job(
             source=folder / "model.tflite",
             output=folder / "converted.tflite",
@@ -139,9 +133,9 @@ class _Attempt:
             job.source.write_bytes(self.source.content)
         except OSError as error:
             raise self._failure(f"could not be given the model: {error.strerror}: {folder}", "", "lab") from None
-        progress(doing)
-        with reporting(lambda seconds: progress(f"still {doing}, {seconds:.0f} s so far")):
-            ending = self.converter.run(job)
+        if self.destination.lease:
+            self.destination.lease.warm_up()
+        ending = self.converter.run(job)
         if ending.timed_out:
             raise self._failure(ending.problem, ending.log, "stack", "Raise converters.timeout in the inventory.")
         if ending.problem:

@@ -1,10 +1,12 @@
-"""The simulator's converter. It writes the layout of NXP's files, with nothing in them that an NPU could run."""
+"""The simulator's converter. It writes the layout of NXP's files, with nothing in them that an NPU could run.
+
+It runs as a program, so it imports little.
+"""
 
 import struct
 import sys
-from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
@@ -16,28 +18,8 @@ from ..graph.partition import Group, partition
 from ..graph.provenance import MICROCODE_MAGIC, PARTIAL_STAMP, SIMULATED_STAMP
 from ..graph.support import simulated_neutron_takes, survives_partial_fallback
 from ..platforms.neutron import NeutronStack, neutron_stack
-from .child import Ending
-from .converter import Converter, Job, file_hash
-
-if TYPE_CHECKING:
-    from .destination import Destination  # Slow to import, and the child process does not need it.
 
 _EXTRA_OUTPUTS = {"NeutronScratch": 1, "NeutronProfile": 0, "NeutronDebug": 0}
-
-
-def find(destination: "Destination") -> Converter:
-    simulation = destination.lease and destination.lease.entry.simulation
-    fault = "partial-fallback" if simulation and simulation.has("partial-fallback") else ""
-    facts = (destination.platform.name, destination.bsp or "", destination.neutron_sdk or "", fault)
-
-    def run(job: Job) -> Ending:
-        return job.run([sys.executable, "-m", __name__, str(job.source), str(job.output), *facts])
-
-    return Converter(
-        title="the simulator's Neutron converter",
-        identity=("simulated", version("pytest-imxnpu"), file_hash(Path(__file__)), str(destination.stack), fault),
-        run=run,
-    )
 
 
 def convert(source: Graph, target: str, stack: NeutronStack, *, partly: bool = False) -> bytes:

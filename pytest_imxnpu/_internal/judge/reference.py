@@ -1,12 +1,13 @@
 """What the unconverted model, and its twins, give on a CPU."""
 
 import functools
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import os
+from collections.abc import Callable, Iterable, Sequence
 
 from ..errors import RunError
 from ..graph.model import Graph
-from ..lab.host_cpu import Cpu
+from ..graph.work import macs
+from ..lab.host_cpu import Cpu, HostCpus
 from ..lab.loaded import Array, Kernels, LoadRequest, ModelFile
 from .store import Store, digest
 from .twins import REFERENCE, Twin
@@ -19,20 +20,30 @@ _STAND_INS: dict[Kernels, tuple[Kernels, ...]] = {
     "optimized": ("optimized", "default"),
     "default": ("default", "optimized"),
 }
+# From this size on, one core with reference kernels is slower than an NPU, and more are worth their start-up.
+_HEAVY_MACS, _MOST_CORES = 1e8, 4
+_MOST_LOADED_TWINS, _LOADED_TWINS_BYTES = 16, 64 << 20
+
+Refusal = Callable[[Cpu, RunError], Cpu]
+
+
+def _give_up(_: Cpu, error: RunError) -> Cpu:
+    raise error
 
 
 class Reference:
-    """Cached. `computed` counts the inferences that the cache did not have."""
+    """Cached. When `cpu` fails at the first input, `refused` names the one to use in its place, or raises."""
 
-    def __init__(self, graph: Graph, cpu: Cpu) -> None:
+    def __init__(self, graph: Graph, cpu: Cpu, refused: Refusal = _give_up) -> None:
         self.graph = graph
-        self.computed = 0
-        self._cpu = cpu
+        self._cpu, self._refused, self._proven = cpu, refused, False
         self._store = Store()
-        self._file = functools.lru_cache(maxsize=1)(lambda twin: ModelFile(graph.path.name, twin.model(graph)))
-        self._refused: set[Kernels] = set()
+        self._loaded_twins = max(1, min(_MOST_LOADED_TWINS, _LOADED_TWINS_BYTES // len(graph.content)))
+        self._file = functools.lru_cache(self._loaded_twins)(lambda twin: ModelFile(graph.path.name, twin.model(graph)))
+        self._lacking: set[Kernels] = set()
         self._used: set[Kernels] = set()
-        self._thread = ThreadPoolExecutor(1, "imxnpu-reference")
+        heavy = macs(graph, graph.operators) > _HEAVY_MACS
+        self._host = self._twins_host = HostCpus(min(_MOST_CORES, os.cpu_count() or 1) if heavy else 1)
 
     @property
     def runtime(self) -> str:
@@ -41,45 +52,71 @@ class Reference:
 
     def start(self, arrays: Sequence[Array], twin: Twin = REFERENCE) -> Callable[[], list[Array]]:
         """Call the result for the outputs. The host gets to work at once; a board has only the one link."""
-        work = functools.partial(self._outputs, arrays, twin)
-        return self._thread.submit(work).result if self._cpu.on_host else work
+        cpu, work = self._cpu, functools.partial(self._outputs, arrays, twin)
+        host = self._host if twin == REFERENCE else self._twins_host
+        outputs = host.submit(work).result if cpu.on_host else functools.partial(work, cpu)
+
+        def result() -> list[Array]:
+            if cpu is self._cpu:
+                try:
+                    found, self._proven = outputs(), True
+                except RunError as error:
+                    if self._proven:
+                        raise
+                    self._close_cpus()
+                    self._cpu, self._lacking, self._used = self._refused(cpu, error), set(), set()
+                else:
+                    return found
+            return self.run(arrays, twin)
+
+        return result
 
     def run(self, arrays: Sequence[Array], twin: Twin = REFERENCE) -> list[Array]:
         return self.start(arrays, twin)()
 
+    def prepare(self, inputs: Sequence[Sequence[Array]], twins: Iterable[Twin]) -> None:
+        """Fill the cache with these in a process of its own, which keeps the twins loaded for later inputs."""
+        if self._cpu.on_host and self._twins_host is self._host:
+            self._twins_host = HostCpus(1, models=self._loaded_twins)
+            for twin in twins:
+                for arrays in inputs:
+                    self.start(arrays, twin)
+
     def close(self) -> None:
-        self._thread.shutdown(wait=False, cancel_futures=True)
-        self._cpu.close()
-        self._thread.shutdown()
-        self._cpu.close()  # It may have connected only just now.
+        self._close_cpus()
         self._store.trim()
 
-    def _outputs(self, arrays: Sequence[Array], twin: Twin) -> list[Array]:
+    def _close_cpus(self) -> None:
+        for cpus in (self._twins_host, self._host, self._cpu):
+            cpus.close()
+
+    def _outputs(self, arrays: Sequence[Array], twin: Twin, cpu: Cpu) -> list[Array]:
         choices = _STAND_INS[twin.kernels]
-        content = digest(arrays, _RECIPE, self.graph.sha256, self._cpu.description, twin)
+        content = digest(arrays, _RECIPE, self.graph.sha256, cpu.description, twin)
         for kernels in choices:
             if (outputs := self._store.get(f"{content}-{kernels}")) is not None:
                 break
         else:
-            kernels, outputs = self._compute(twin.inputs(self.graph, arrays), twin, choices)
+            kernels, outputs = self._compute(twin.inputs(self.graph, arrays), self._file(twin), choices, cpu)
             self._store.put(f"{content}-{kernels}", outputs)
-            self.computed += 1
         if twin == REFERENCE:
             self._used.add(kernels)
         return outputs
 
-    def _compute(self, arrays: Sequence[Array], twin: Twin, choices: Sequence[Kernels]) -> tuple[Kernels, list[Array]]:
-        file, failures = self._file(twin), {}
-        for kernels in sorted(choices, key=self._refused.__contains__):
+    def _compute(
+        self, arrays: Sequence[Array], file: ModelFile, choices: Sequence[Kernels], cpu: Cpu
+    ) -> tuple[Kernels, list[Array]]:
+        failures = {}
+        for kernels in sorted(choices, key=self._lacking.__contains__):
             # A simulator computes `source`, so that has to be the twin as well.
             request = LoadRequest(file=file, source=file, runtime="", kernels=kernels, stateful=self.graph.stateful)
             try:
-                outputs = self._cpu.run(request, arrays)
+                outputs = cpu.run(request, arrays)
             except RunError as error:
                 if any(finding.code == "timeout" for finding in error.findings):
                     raise
                 failures[kernels] = error
             else:
-                self._refused.update(failures)
+                self._lacking.update(failures)
                 return kernels, outputs
         raise next(iter(failures.values()))

@@ -18,7 +18,8 @@ from .launch import launch
 
 # The supervisor beats once a second, whatever its worker does.
 DEAD_LINK_SECONDS = 10
-CHUNK_BYTES = 1 << 20
+# Each chunk of a file costs a round trip.
+_CHUNK_BYTES = 8 << 20
 # The supervisor keeps each request's own deadline; this much more covers the journey.
 _TRANSFER_SECONDS = 60
 _TAIL_LINES = 12
@@ -28,6 +29,7 @@ _TAIL_LINES = 12
 class Ticket:
     """A request on its way. `doing` completes the sentence "The board was lost while ..."."""
 
+    do: str
     doing: str
     timeout: float
     reply: Frame | None = None
@@ -67,8 +69,13 @@ class AgentClient:
     def alive(self) -> bool:
         return not (self.closed or self._wire.closed.is_set() or self._wire.silent_seconds > DEAD_LINK_SECONDS)
 
+    @property
+    def at_work(self) -> bool:
+        """Whether a worker still owes an answer, for which every later request would have to wait."""
+        return any(ticket.do == "work" for ticket in self._waiting)
+
     def submit(self, do: str, doing: str, payload: bytes = b"", **fields: Any) -> Ticket:
-        ticket = Ticket(doing, fields.get("timeout", 0) + _TRANSFER_SECONDS + len(payload) / 1e5)
+        ticket = Ticket(do, doing, fields.get("timeout", 0) + _TRANSFER_SECONDS + len(payload) / 1e5)
         self._waiting.append(ticket)
         self._wire.send(Frame({"do": do, **fields}, payload))
         return ticket
@@ -93,9 +100,9 @@ class AgentClient:
     def upload(self, file: IO[bytes], path: str, *, name: str, mode: int) -> None:
         digest, first = hashlib.sha256(), True
         while True:
-            chunk = file.read(CHUNK_BYTES)
+            chunk = file.read(_CHUNK_BYTES)
             digest.update(chunk)
-            sha256 = digest.hexdigest() if len(chunk) < CHUNK_BYTES else None
+            sha256 = digest.hexdigest() if len(chunk) < _CHUNK_BYTES else None
             self.call(
                 "write",
                 f"uploading {name}",
@@ -112,7 +119,7 @@ class AgentClient:
 
     def download(self, path: str, file: IO[bytes]) -> None:
         while chunk := self.call(
-            "read", f"downloading {path}", path=path, offset=file.tell(), size=CHUNK_BYTES
+            "read", f"downloading {path}", path=path, offset=file.tell(), size=_CHUNK_BYTES
         ).payload:
             file.write(chunk)
 

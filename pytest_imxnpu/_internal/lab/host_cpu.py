@@ -1,51 +1,52 @@
 """A CPU behind an agent: the host's own, so that no model can crash or hang pytest itself, or a board's."""
 
+import functools
 import platform
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from importlib import metadata
+from typing import TypeVar
 
 from .client import AgentClient
 from .inventory import BoardEntry
 from .lease import Lease
 from .loaded import Array, LoadedModel, LoadRequest
 
-HOST_RUNTIME = "ai_edge_litert"
+_HOST_RUNTIME = "ai_edge_litert"
+_Result = TypeVar("_Result")
 
 
-def connect_host() -> AgentClient:
-    return AgentClient("this host", BoardEntry(local=True), private=True)
+@functools.cache
+def _host_description() -> str:
+    return f"{_HOST_RUNTIME} {metadata.version('ai-edge-litert')} on the host ({platform.machine()})"
 
 
 class Cpu:
-    """The host's CPU, or with `lease` that board's. One worker starts on first use, and loads one model at a time."""
+    """The host's CPU, or with `lease` that board's. One worker starts on first use, and keeps `models` loaded."""
 
-    def __init__(self, lease: Lease | None = None) -> None:
+    def __init__(self, lease: Lease | None = None, *, models: int = 1) -> None:
         self.on_host = lease is None
         self._client = lease.client if lease else None
-        self._loaded: LoadedModel | None = None
+        self._models = models
+        self._loaded: list[LoadedModel] = []
         self._closed = False
         if lease is None:
-            self.runtime = HOST_RUNTIME
-            self.description = f"{HOST_RUNTIME} {metadata.version('ai-edge-litert')} on the host ({platform.machine()})"
+            self._runtime, self.description = _HOST_RUNTIME, _host_description()
         else:
-            self.runtime = lease.identity.runtime or ""
+            self._runtime = lease.identity.runtime or ""
             version = lease.stack.get("runtime_version", "of unknown version")
             simulated = "simulated " if lease.simulated else ""
-            self.description = f"{self.runtime} {version} on the {simulated}board {lease.name} (BSP {lease.bsp})"
+            self.description = f"{self._runtime} {version} on the {simulated}board {lease.name} (BSP {lease.bsp})"
 
     def run(self, request: LoadRequest, sample: Sequence[Array]) -> list[Array]:
-        request = replace(request, runtime=self.runtime)
-        last = self._loaded if self._loaded and self._loaded.usable else None
-        if last is None or last.request != request:
-            if self._client is None or (self.on_host and not self._client.alive and not self._closed):
-                self._client = connect_host()
-            if last:
-                last.unload()
-            elif self._loaded:
-                self._loaded.close()
-            self._loaded = last = LoadedModel(self._client, request, beside=last)
-        return next(last.run([sample]))
+        request = replace(request, runtime=self._runtime)
+        if self._loaded and not self._loaded[-1].usable:
+            self._loaded.pop().close()
+            self._loaded.clear()
+        model = next((loaded for loaded in self._loaded if loaded.request == request), None)
+        return next((model or self._load(request)).run([sample]))
 
     def close(self) -> None:
         """Another thread's `run` on the host ends with an error."""
@@ -53,4 +54,35 @@ class Cpu:
         if self.on_host and self._client:
             self._client.close(patience=1)
         elif self._loaded:
-            self._loaded.close()
+            self._loaded[-1].close()
+
+    def _load(self, request: LoadRequest) -> LoadedModel:
+        if self._client is None or (self.on_host and not self._client.alive and not self._closed):
+            self._client = AgentClient("this host", BoardEntry(local=True), private=True)
+        neighbour = self._loaded[-1] if self._loaded else None
+        if len(self._loaded) >= self._models:
+            self._loaded.pop(0).unload()
+        self._loaded.append(LoadedModel(self._client, request, beside=neighbour))
+        return self._loaded[-1]
+
+
+class HostCpus:
+    """Up to `count` of the host's, each fed by a thread. Work is started in the order given."""
+
+    def __init__(self, count: int, *, models: int = 1) -> None:
+        self._cpus: list[Cpu] = []
+        self._own = threading.local()
+        self._threads = ThreadPoolExecutor(count, "imxnpu-reference", self._take_a_cpu, (models,))
+
+    def submit(self, work: Callable[[Cpu], _Result]) -> Future[_Result]:
+        return self._threads.submit(lambda: work(self._own.cpu))
+
+    def close(self) -> None:
+        for wait in (False, True):  # Twice, since a thread may have connected only just now.
+            self._threads.shutdown(wait, cancel_futures=True)
+            for cpu in self._cpus:
+                cpu.close()
+
+    def _take_a_cpu(self, models: int) -> None:
+        self._own.cpu = Cpu(models=models)
+        self._cpus.append(self._own.cpu)

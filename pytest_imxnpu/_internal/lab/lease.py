@@ -167,6 +167,12 @@ class Lease:
             raise RunError(*error.findings, *(self.suspicions if delegate.library else ())) from None
         return self._loaded[place]
 
+    def warm_up(self) -> None:
+        """Start the process for the next model now, while the board has nothing else to do."""
+        if self.identity.runtime and not health.missing_runtime(self.name, self.identity):
+            self._spare = self._spare or RemoteWorker(self.client, "A spare worker", _ON_THE_NPU)
+            self._spare.import_runtime(self.identity.runtime)
+
     def unload(self) -> None:
         """End every model's worker, so that the next load starts a new process."""
         for place in list(self._loaded):
@@ -176,7 +182,7 @@ class Lease:
         patience = 5 if self.client.alive else 0
         with contextlib.suppress(BoardError):
             self.unload()
-            if patience:
+            if patience and not self.client.at_work:
                 self.client.call("stop", "ending its workers", worker=None)  # Waits for those before it.
         self.client.close(patience)
 

@@ -15,6 +15,7 @@ from ..agent.wire import Frame
 from ..errors import InputError
 from ..findings import Finding
 from ..platforms import paths
+from ..progress import step
 from .client import AgentClient, Ticket
 from .inventory import BoardEntry
 from .simulation import REHEARSAL_SECONDS
@@ -26,8 +27,8 @@ Kernels = Literal["default", "optimized", "reference"]
 # A run on its way, and its phase.
 Pending = tuple[Ticket, str]
 
-# Inputs sent ahead of their answers, so that the board never waits for the link.
-_IN_FLIGHT = 4
+# Inputs sent ahead of their answers, so that the board waits neither for the link nor for a busy host.
+_MOST_AHEAD, _BYTES_AHEAD = 32, 16 << 20
 _MAX_SAMPLE_BYTES = 1 << 29
 # A long benchmark reports back this often, so that one deadline serves a hang in any of its runs.
 _BATCH_SECONDS = 1.0
@@ -117,7 +118,8 @@ class LoadedModel:
         on_their_way: collections.deque[Pending] = collections.deque()
         for sample in samples:
             on_their_way.append(self.submit(sample))
-            if len(on_their_way) >= _IN_FLIGHT:
+            room = min(_MOST_AHEAD, _BYTES_AHEAD // max(1, sum(array.nbytes for array in sample)))
+            while len(on_their_way) > max(1, room):
                 yield self.collect(on_their_way.popleft())
         while on_their_way:
             yield self.collect(on_their_way.popleft())
@@ -150,6 +152,7 @@ class LoadedModel:
             header = self._collect(*self._submit(frame, timeout)).header
             times += [nanoseconds / 1e6 for nanoseconds in header["times_ns"]]
             spent += header["elapsed_ns"] / 1e9
+            step(f"run {len(times)} of {runs}")
         return times, spent
 
     def witnesses(self) -> list[tuple[int, list[Array]]]:
@@ -176,7 +179,7 @@ class LoadedModel:
 
     def _load(self, path: str, source: str) -> tuple[list[tuple[list[int], list[int]]], float]:
         request, timeout = self.request, self._load_seconds
-        self._ask("import", "start-up", max(60, timeout), runtime=request.runtime)
+        self.worker.import_runtime(request.runtime)
         steps = []
         if request.library:
             steps.append(self._ask("delegate", "load", timeout, library=request.library, options=request.options))

@@ -41,18 +41,15 @@ _RAISED: dict[str, tuple[str, Blame, str]] = {
 
 class RemoteWorker:
     def __init__(self, client: AgentClient, subject: str, env: Mapping[str, str | None] | None = None) -> None:
-        """`subject` names the work in messages. A variable set to None is removed."""
+        """It starts in the background. `subject` names the work in messages. A variable set to None is removed."""
         self.client = client
         self.failed = False
         self.subject = subject
         self._number = next(_NUMBERS)
         self._log = BoundedLog(_LOG_LIMIT)
         self._findings: dict[tuple[str, str], Finding] = {}
-        try:
-            client.call("spawn", "starting a worker", worker=self._number, env=dict(env or {}))
-        except Refused as refusal:
-            message = f"{client.name} could not start a process: {refusal}."
-            raise BoardError(Finding(code="board-unreachable", blame="lab", message=message)) from None
+        self._runtime: str | None = None
+        self._starting = [client.submit("spawn", "starting a worker", worker=self._number, env=dict(env or {}))]
         entry = client.entry
         if entry.simulation and entry.platform:
             settings = {
@@ -61,7 +58,7 @@ class RemoteWorker:
                 "bsp": declared_bsp(entry),
                 "neutron_sdk": entry.neutron_sdk,
             }
-            self.ask("simulate", "start-up", max(60, entry.timeouts.load), settings=settings)
+            self._start_with("simulate", settings=settings)
 
     @property
     def log(self) -> str:
@@ -71,6 +68,12 @@ class RemoteWorker:
     def findings(self) -> list[Finding]:
         """What the whole log says. Drivers print some warnings once, and they hold for every later run."""
         return list(self._findings.values())
+
+    def import_runtime(self, runtime: str) -> None:
+        """Without waiting for it: a failure is raised for the next request."""
+        if runtime != self._runtime:
+            self._runtime = runtime
+            self._start_with("import", runtime=runtime)
 
     def ask(self, do: str, phase: str, timeout: float, **fields: Any) -> Frame:
         return self.collect(self.submit(Frame({"do": do, **fields}), phase, timeout), phase)
@@ -82,6 +85,24 @@ class RemoteWorker:
         )
 
     def collect(self, ticket: Ticket, phase: str) -> Frame:
+        while self._starting:
+            try:
+                self._collect(self._starting.pop(0), "start-up")
+            except Refused as refusal:
+                self.failed = True
+                message = f"{self.client.name} could not start a process: {refusal}."
+                raise BoardError(Finding(code="board-unreachable", blame="lab", message=message)) from None
+        return self._collect(ticket, phase)
+
+    def stop(self) -> None:
+        if self.client.alive:
+            self.client.submit("stop", "ending a worker", worker=self._number)
+
+    def _start_with(self, do: str, **fields: Any) -> None:
+        timeout = max(60, self.client.entry.timeouts.load)
+        self._starting.append(self.submit(Frame({"do": do, **fields}), "start-up", timeout))
+
+    def _collect(self, ticket: Ticket, phase: str) -> Frame:
         try:
             reply = self.client.collect(ticket)
         except BoardError as error:
@@ -95,10 +116,6 @@ class RemoteWorker:
             self.failed = True
             raise self._failure(reply.header["reply"], reply.header["error"], phase)
         return reply
-
-    def stop(self) -> None:
-        if self.client.alive:
-            self.client.submit("stop", "ending a worker", worker=self._number)
 
     def _note(self, text: str) -> None:
         for finding in read_log(text):

@@ -21,7 +21,6 @@ def diagnose(config: pytest.Config, context: Context, report: pytest.TestReport)
         return
     diagnoses = config.stash.setdefault(_DIAGNOSES, {})
     if lease.name not in diagnoses:
-        context.progress(f"running the known-good model on {lease.name}")
         diagnoses[lease.name] = _conclusion(lease.name, errors_in(run_known_good(context)))
     diagnosis = diagnoses[lease.name]
     # Another error beside these, such as a microcode mismatch, already says who must act.

@@ -1,14 +1,13 @@
 """Command-line flags and their ini twins. A flag beats its twin."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(NamedTuple):
     boards: list[str]
     inventory: Path | None
     require_hardware: bool

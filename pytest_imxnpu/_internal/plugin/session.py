@@ -15,10 +15,11 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from ..errors import BoardError, CannotJudge, ConfigError
-from ..findings import Finding, printable
+from ..findings import Finding
 from ..lab.converter_settings import Converters
 from ..lab.inventory import BoardEntry, find_inventory, load_inventory
 from ..lab.selection import Target, declared_bsp, select, with_coordinator, with_faults
+from ..progress import on_terminal, step, working
 from ..report.record import TestRecord
 from . import state
 from .demands import Demands, read_demands
@@ -82,6 +83,9 @@ class LabSession:
         from .retries import Retries
         from .scheduling import Scheduling
 
+        showing = contextlib.ExitStack()
+        showing.enter_context(on_terminal())
+        config.add_cleanup(showing.close)
         for part in (Interrupts(), Retries(self), Scheduling(self)):
             config.pluginmanager.register(part, f"imxnpu-{type(part).__name__.lower()}")
 
@@ -128,7 +132,8 @@ class LabSession:
 
         while True:
             try:
-                lease = leases.acquire(boards, refusal)
+                with working(f"taking {target.name}"):
+                    lease = leases.acquire(boards, refusal)
             except CannotJudge:
                 if len(boards) == 1 and (only := self._last_leases.get(next(iter(boards)))):
                     record.board = _facts_of(only)
@@ -154,15 +159,15 @@ class LabSession:
             known_good=lambda lease: run_known_good(self._context(lease, self._config.hook)),
             power_cycle=lambda board: hook(board=board),
             user_hook=lambda: any(implementation.plugin is not self for implementation in hook.get_hookimpls()),
-            progress=self._progress,
+            progress=step,
         )
         worker = re.sub(r"\D", "", getattr(self._config, "workerinput", {}).get("workerid", ""))
-        return Leases(self._converters, self._progress, recovery=recovery, worker=int(worker or 0))
+        return Leases(self._converters, step, recovery=recovery, worker=int(worker or 0))
 
     def _context(self, lease: Lease, hooks: Any) -> Context:
         from ..checks.context import Context
 
-        return Context(lease=lease, convert=hooks.pytest_imxnpu_convert, progress=self._progress)
+        return Context(lease=lease, convert=hooks.pytest_imxnpu_convert)
 
     def _unknown_bsp(self, lease: Lease) -> str:
         message = f"the BSP of {lease.name} is unknown: {lease.identity.bsp_from}"
@@ -172,15 +177,6 @@ class LabSession:
                 Finding(code="unknown-bsp", blame="config", message=f"T{message[1:]}.", next_step=next_step)
             )
         return f"{message}; set bsp in the inventory"
-
-    def _progress(self, text: str) -> None:
-        """For a person at a terminal; CI logs stay quiet."""
-        plugins = self._config.pluginmanager
-        terminal, capture = plugins.get_plugin("terminalreporter"), plugins.get_plugin("capturemanager")
-        if terminal and terminal.isatty:
-            with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
-                terminal.write_line(f"imxnpu: {printable(text)}")
-                terminal.flush()
 
 
 def record_of(item: pytest.Item) -> TestRecord:
