@@ -17,7 +17,7 @@ from loopback import PYTEST, Table
 
 from pytest_imxnpu import KNOWN_GOOD_INPUTS, KNOWN_GOOD_MODEL
 
-ROUNDS, MODELS, CHECKS = 40, 100, 4
+ROUNDS, MODELS, CHECKS = 30, 100, 4
 MODEL = """\
   model-{number}:
     source: model-{number}.tflite
@@ -50,9 +50,11 @@ def main(folder):
     table = Table()
     idle, without = medians_ms(folder, "1 passed", ["test_one.py"], ["-p", "no:imxnpu", "test_one.py"])
     table.add("A run that does not use the plugin", f"{idle:.0f} ms; {without:.0f} ms without it", idle / without, 1.05)
-    sides = ["--co", "--board=sim:imx95", "zoo.gate.yaml"], ["--co", "test_empty.py"]
-    gate, empty = medians_ms(folder, f"{MODELS * CHECKS} tests collected", *sides)
+    board = "--board=sim:imx95"
+    sides = ["--co", board, "zoo.gate.yaml"], ["--co", board, "test_empty.py"], ["--co", "test_empty.py"]
+    gate, empty, bare = medians_ms(folder, f"{MODELS * CHECKS} tests collected", *sides)
     table.add("Collecting 400 gate tests", f"{gate:.0f} ms; 400 empty ones take {empty:.0f} ms", gate / empty, 2)
+    table.add("The same against empty tests without `--board`", f"{bare:.0f} ms", gate / bare, 2)
     return table.missed
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import pytest_imxnpu
 from pytest_imxnpu import KNOWN_GOOD_INPUTS, KNOWN_GOOD_MODEL
 from pytest_imxnpu._internal.findings import FAILURE_CODES
 
@@ -66,3 +67,10 @@ def test_every_inventory_in_the_manual_loads(pytester):
         Path("boards.yaml").write_text(text)
         result = pytester.runpytest("--board=sim:imx95", "--collect-only")
         assert result.ret == pytest.ExitCode.NO_TESTS_COLLECTED, result.stderr.str()
+
+
+def test_the_public_names_are_typed_and_in_the_manual():
+    typed = re.findall(r" as (\w+)", (ROOT / "pytest_imxnpu/__init__.pyi").read_text())
+    assert sorted(typed) == pytest_imxnpu.__all__
+    manual = "".join(page.read_text() for page in PAGES)
+    assert [name for name in typed if not (getattr(pytest_imxnpu, name) and re.search(rf"`{name}\b", manual))] == []

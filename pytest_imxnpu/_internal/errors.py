@@ -2,16 +2,18 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from .findings import Finding
+if TYPE_CHECKING:
+    from .findings import Finding
 
 
 class _WithFindings(Exception):
     """Takes lines of text and findings, and prints them in that order."""
 
-    def __init__(self, *parts: str | Finding) -> None:
+    def __init__(self, *parts: "str | Finding") -> None:
         super().__init__(*parts)
-        self.findings = tuple(part for part in parts if isinstance(part, Finding))
+        self.findings = tuple(part for part in parts if not isinstance(part, str))
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.args))

@@ -98,7 +98,7 @@ class OwnCommand(ForStack):
 
 class Converters(Settings):
     neutron: tuple[NeutronConverter, ...] = ()
-    vela: VelaConverter = VelaConverter()
+    vela: VelaConverter = pydantic.Field(default_factory=VelaConverter)
     commands: tuple[OwnCommand, ...] = ()
     search: tuple[HostPath, ...] = ()
     # One YOLO model took NXP's converter 154 s, and a board's Vela is many times slower than a host's.

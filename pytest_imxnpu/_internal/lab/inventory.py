@@ -55,7 +55,7 @@ class BoardEntry(Settings):
     workdir: str | None = None
     lock_dir: str | None = None
     cache_mb: Annotated[float, pydantic.Field(ge=0, le=1e6)] = 128
-    timeouts: Timeouts = Timeouts()
+    timeouts: Timeouts = pydantic.Field(default_factory=Timeouts)
     recover: Recover | None = None
 
     @pydantic.field_validator("sim", "simulate", mode="before")
@@ -103,7 +103,7 @@ def _known_version(version: int) -> int:
 class Inventory(Settings):
     version: Annotated[int, checked(_known_version)] = 1
     boards: Annotated[dict[str, BoardEntry], checked(_selectable)] = pydantic.Field(default_factory=dict)
-    converters: Converters = Converters()
+    converters: Converters = pydantic.Field(default_factory=Converters)
 
 
 def find_inventory(given: Path | None, start: Path, root: Path) -> Path | None:

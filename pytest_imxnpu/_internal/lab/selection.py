@@ -105,7 +105,8 @@ def _targets(choice: str, inventory: Inventory | None, may_stand_in: bool) -> li
 
 def _simulator(spelling: str) -> Target:
     platform, at, bsp = spelling.partition("@")
-    entry = BoardEntry(platform=platform_named(platform).name, sim=Simulation(bsp=bsp_named(bsp) if at else None))
+    simulation = Simulation.model_construct(bsp=bsp_named(bsp) if at else None)
+    entry = BoardEntry.model_construct(platform=platform_named(platform).name, sim=simulation)
     name = f"sim:{entry.platform}" + (f"@{declared_bsp(entry)}" if at else "")
     return Target(name, {name: entry})
 

@@ -18,13 +18,14 @@ MAX_VALUES = 100_000
 MAX_DEPTH = 32
 
 Location = tuple[str | int, ...]
+_QuickLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _Settings = TypeVar("_Settings", bound="Settings")
 
 
 class Settings(pydantic.BaseModel):
     """A mapping in a user's file. Validators raise `ValueError` or `ConfigError`."""
 
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
 
 
 def checked(function: typing.Callable[[Any], Any]) -> pydantic.AfterValidator:
@@ -127,6 +128,9 @@ def _compose(path: Path) -> yaml.Node | None:
         line = text.count("\n", 0, pasted.start()) + 1
         raise ConfigError(f"{path}:{line}: it holds a no-break space. Type an ordinary one in its place.")
     _refuse_bulk(path, text)
+    with contextlib.suppress(yaml.YAMLError):  # The slow parser explains mistakes better.
+        if "\t" not in text:  # It also refuses more tabs, and a file must read the same with either.
+            return yaml.compose(text, _QuickLoader)
     try:
         return yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
@@ -145,10 +149,10 @@ def _compose(path: Path) -> yaml.Node | None:
 
 
 def _refuse_bulk(path: Path, text: str) -> None:
-    """Count with the quick parser, before the slow one, which explains mistakes better, builds anything."""
+    """Count before anything is built."""
     depth = values = 0
     with contextlib.suppress(yaml.YAMLError):
-        for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+        for event in yaml.parse(text, _QuickLoader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             values += isinstance(event, yaml.NodeEvent)
             if depth > MAX_DEPTH:

@@ -1,21 +1,20 @@
-"""The supported SoCs and their NPU stacks."""
+"""The supported SoCs and their NPU stacks. Every pytest run imports this, and dataclasses are slow to define."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..errors import ConfigError, did_you_mean
 
 
-@dataclass(frozen=True, kw_only=True)
-class Npu:
+class Npu(NamedTuple):
     """An NPU family. `name` is also the stem of its delegate library."""
 
     name: str
     title: str
     device: str
-    drivers: tuple[str, ...] = ()
-    firmware: tuple[str, ...] = ()
     custom_operators: tuple[str, ...]
+    drivers: tuple[str, ...]
+    firmware: tuple[str, ...] = ()
 
     @property
     def libraries(self) -> tuple[str, str]:
@@ -50,8 +49,7 @@ NPUS = (VX, ETHOS_U, NEUTRON)
 NPU_OPERATORS = {operator: npu for npu in NPUS for operator in npu.custom_operators}
 
 
-@dataclass(frozen=True)
-class Platform:
+class Platform(NamedTuple):
     """An SoC. For Neutron, `name` is also the converter's target."""
 
     name: str

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ..errors import ConfigError
-from . import hookspecs, markers, options, outcomes, state
+from . import hookspecs, markers, options, state
 from .fixtures import _npu_context as _npu_context
 from .fixtures import _npu_variant as _npu_variant
 from .fixtures import board as board
@@ -78,6 +78,10 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    if not (call.excinfo or state.DEMANDS in item.stash):
+        return (yield)
+    from . import outcomes
+
     outcomes.before_report(item, call)
     report = yield
     outcomes.complete_report(item, call, report)

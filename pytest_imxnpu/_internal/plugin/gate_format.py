@@ -171,6 +171,7 @@ def _switchable(keywords: type[Keywords]) -> Any:
 
 def _check(keywords: type[Keywords]) -> Any:
     """Keywords for every platform, beside a key for each platform that has its own."""
+    keywords.model_rebuild()  # Or its schema is worked out anew for each platform.
     per_platform: dict[str, Any] = dict.fromkeys(PLATFORMS, (_switchable(keywords), None))
     name = keywords.__name__.replace("Keywords", "Check")
     return _switchable(pydantic.create_model(name, __base__=keywords, **per_platform))
@@ -233,7 +234,7 @@ def _usable_in_ids(models: dict[str, GateModel]) -> dict[str, GateModel]:
 
 class Gate(Settings):
     version: Annotated[int, checked(_one)] = 1
-    defaults: Defaults = Defaults()
+    defaults: Defaults = pydantic.Field(default_factory=Defaults)
     models: Annotated[dict[str, GateModel], checked(_usable_in_ids)]
 
     @pydantic.field_validator("models", mode="before")

@@ -66,7 +66,7 @@ def _checks(defaults: Defaults, model: GateModel, settings: GateModel) -> dict[s
         layers = [getattr(layer, kind) for layer in (defaults, model) if kind in layer.model_fields_set]
         if not layers or layers[-1] is None:
             continue
-        merged = {platform: _merge(layers, platform) for platform in settings.platforms or PLATFORMS}
+        merged = _by_platform(layers, settings.platforms or tuple(PLATFORMS))
         lacking = {platform: _lacks(kind, keywords) for platform, keywords in merged.items() if keywords is not None}
         complete = {platform: merged[platform] or {} for platform, lack in lacking.items() if not lack}
         for platform, lack in lacking.items():
@@ -81,6 +81,12 @@ def _checks(defaults: Defaults, model: GateModel, settings: GateModel) -> dict[s
     if not checks:
         raise ConfigError(f"it checks nothing. Add one of {', '.join(CHECKS)}, such as parity: {{}}.")
     return checks
+
+
+def _by_platform(layers: list[Any], platforms: tuple[str, ...]) -> dict[str, dict[str, Any] | None]:
+    if any(layer and not layer.model_fields_set.isdisjoint(PLATFORMS) for layer in layers):
+        return {platform: _merge(layers, platform) for platform in platforms}
+    return dict.fromkeys(platforms, _merge(layers, platforms[0]))
 
 
 def _merge(layers: list[Any], platform: str) -> dict[str, Any] | None:

@@ -16,8 +16,7 @@ import pytest
 
 from ..errors import BoardError, CannotJudge, ConfigError
 from ..findings import Finding
-from ..lab.converter_settings import Converters
-from ..lab.inventory import BoardEntry, find_inventory, load_inventory
+from ..lab.inventory import BoardEntry, Inventory, find_inventory, load_inventory
 from ..lab.selection import Target, declared_bsp, select, with_coordinator, with_faults
 from ..progress import on_terminal, step, working
 from ..report.record import TestRecord
@@ -40,7 +39,7 @@ class LabSession:
         self._require_hardware = options.require_hardware
         self.inventory_path = find_inventory(options.inventory, config.invocation_params.dir, config.rootpath)
         inventory = load_inventory(self.inventory_path, config.hook.pytest_imxnpu_boards(config=config))
-        self._converters = inventory.converters if inventory else Converters()
+        self._inventory = inventory
         # A CI job that has lost its inventory must not turn green on the simulator.
         may_stand_in = not os.environ.get("CI") and not options.require_hardware
         targets = with_faults(select(options.boards, inventory, may_stand_in=may_stand_in), options.faults)
@@ -162,7 +161,7 @@ class LabSession:
             progress=step,
         )
         worker = re.sub(r"\D", "", getattr(self._config, "workerinput", {}).get("workerid", ""))
-        return Leases(self._converters, step, recovery=recovery, worker=int(worker or 0))
+        return Leases((self._inventory or Inventory()).converters, step, recovery=recovery, worker=int(worker or 0))
 
     def _context(self, lease: Lease, hooks: Any) -> Context:
         from ..checks.context import Context

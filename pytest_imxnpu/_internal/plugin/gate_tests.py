@@ -1,0 +1,83 @@
+"""The tests that a gate stands for: a class for each model, and a method for each check."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+import pytest_imxnpu
+
+from ..errors import CannotJudge
+from .gate_format import Pictures
+from .gate_plan import PlannedModel
+
+if TYPE_CHECKING:
+    from ..checks.model import ModelFactory
+    from ..lab.board import Board
+
+_ASSERTIONS = {
+    "parity": "assert_parity",
+    "accuracy": "assert_accuracy",
+    "delegation": "assert_delegated",
+    "latency": "assert_latency",
+}
+
+
+def class_for(model: PlannedModel, path: Path) -> type:
+    return type(model.name, (), {kind: _test(model, kind, path) for kind in model.checks})
+
+
+def _test(model: PlannedModel, kind: str, path: Path) -> Any:
+    def test(self: object, board: Board, converted_model: ModelFactory) -> None:
+        _check(model, kind, board, converted_model)
+
+    # pytest then points at the model's line in the gate file, and takes the method for a test.
+    test.__code__ = test.__code__.replace(co_filename=str(path), co_firstlineno=model.line)
+    test.__name__ = kind
+    vars(test).update(__test__=True, pytestmark=[marker.mark for marker in _markers(model, kind)])
+    return test
+
+
+def _markers(model: PlannedModel, kind: str) -> Iterator[pytest.MarkDecorator]:
+    settings = model.settings
+    if settings.platforms:
+        yield pytest.mark.platform(*settings.platforms)
+    if settings.bsp:
+        yield pytest.mark.bsp(settings.bsp)
+    if settings.delegate_options:
+        yield pytest.mark.delegate("npu", options=settings.delegate_options)
+    for issue in model.issues_of(kind):
+        yield pytest.mark.known_issue(*issue.codes, platform=issue.platform, bsp=issue.bsp, reason=issue.reason)
+
+
+def _check(model: PlannedModel, kind: str, board: Board, converted_model: ModelFactory) -> None:
+    if board.platform not in model.checks[kind]:
+        raise CannotJudge(f"the gate sets no {kind} check of {model.name} for {board.platform}")
+    settings = model.settings
+    converted = (settings.converted or {}).get(board.platform)
+    subject = converted_model(model.source, converted=converted, signature=settings.signature, threads=settings.threads)
+    if kind != "parity" and model.checks.get("parity", {}).get(board.platform):
+        from ..checks.own_limits import establish_parity
+
+        establish_parity(subject, **_keywords(model, "parity", board.platform))
+    getattr(pytest_imxnpu, _ASSERTIONS[kind])(subject, **_keywords(model, kind, board.platform))
+
+
+def _keywords(model: PlannedModel, kind: str, platform: str) -> dict[str, Any]:
+    keywords = dict(model.checks[kind][platform])
+    if kind in ("parity", "latency") and (inputs := keywords.get("inputs", model.settings.inputs)):
+        keywords["inputs"] = [_as_argument(pictures) for pictures in inputs]
+    if "dataset" in keywords:
+        keywords["dataset"] = _as_argument(keywords["dataset"])
+    return keywords
+
+
+def _as_argument(pictures: Pictures) -> object:
+    from ..inputs import Images
+
+    options = pictures.model_dump(exclude={"path"}, exclude_none=True)
+    options |= {name: values[0] for name, values in options.items() if name in ("mean", "std") and len(values) == 1}
+    return Images(pictures.path, **options) if options else pictures.path
