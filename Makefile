@@ -2,11 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# Without bytecode, each of the tests' hundreds of processes would compile pytest's plugins anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bytecode
 
 # make hands MODEL, INPUTS and P95_MS to the example through the environment.
 demo: bytecode
-	$(BIN)/pytest $(if $(MODEL),examples/test_model.py,examples) --board sim:imx8mp,sim:imx93,sim:imx95
+	$(BIN)/pytest $(if $(MODEL),examples/test_model.py,examples -m 'not hardware') --board sim:imx8mp,sim:imx93,sim:imx95
 
 # More workers than cores, because the tests of deadlines mostly wait.
 test: $(VENV)/.test bytecode

@@ -1,3 +1,4 @@
+import gc
 import importlib
 import json
 import os
@@ -18,7 +19,7 @@ import pytest
 from pytest_imxnpu import KNOWN_GOOD_INPUTS as PICTURES, KNOWN_GOOD_MODEL as MODEL
 from pytest_imxnpu import assert_delegated, assert_latency, assert_parity
 """
-_OTHER_PLUGINS_OFF = ("-p", "no:hypothesispytest", "-p", "no:anyio", "-p", "no:labgrid", "-p", "no:cacheprovider")
+_OTHER_PLUGINS_OFF = ("-p", "no:labgrid", "-p", "no:cacheprovider")
 
 # pytester forgets modules first imported during an inner run, and compiled ones cannot be imported twice.
 for _module in pkgutil.walk_packages(pytest_imxnpu.__path__, "pytest_imxnpu."):
@@ -26,6 +27,10 @@ for _module in pkgutil.walk_packages(pytest_imxnpu.__path__, "pytest_imxnpu."):
 for _name in ("numpy.random", "numpy.ma", "numpy.fft"):
     importlib.import_module(_name)
 importlib.import_module("PIL.Image").init()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Each inner run ends with a full collection, which need not look at all these modules again.
 
 
 @pytest.fixture(scope="session")
@@ -48,6 +53,7 @@ def _isolated_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in ("CI", "IMXNPU_BOARDS", "SSH_AUTH_SOCK"):
             patch.delenv(name, raising=False)
+        patch.setenv("PYTEST_ADDOPTS", "-p no:hypothesispytest -p no:anyio")  # Slow to load, for each inner run.
         # xdist's workers share one cache, as they do for users.
         base = tmp_path_factory.getbasetemp()
         patch.setenv("IMXNPU_CACHE", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"))

@@ -2,16 +2,26 @@
 
 import re
 import shutil
+import textwrap
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
+from parity.tiny_models import record
 
 import pytest_imxnpu
 from pytest_imxnpu import KNOWN_GOOD_INPUTS, KNOWN_GOOD_MODEL
 from pytest_imxnpu._internal.findings import FAILURE_CODES
+from pytest_imxnpu._internal.graph.model import read_graph
+from pytest_imxnpu._internal.inputs import load_samples
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FRAGMENT = """
+def test_fragment(converted_model):
+    model, detector, classifier = (converted_model(KNOWN_GOOD_MODEL) for _ in range(3))
+"""
 
 
 def blocks(page, language):
@@ -40,12 +50,41 @@ def test_every_finding_code_is_in_the_reference():
     assert {code for code in (*used, *FAILURE_CODES) if f"`{code}`" not in reference} == set()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tests.md"])
-def test_the_first_example_passes(pytester, page):
-    shutil.copy(KNOWN_GOOD_MODEL, "mobilenet_v2.tflite")
-    shutil.copytree(KNOWN_GOOD_INPUTS, "photos")
-    pytester.makepyfile(blocks(ROOT / page, "python")[0])
-    pytester.runpytest("--board=sim:imx95").assert_outcomes(passed=1)
+def test_every_python_example_passes(pytester):
+    """The known-good model and its pictures stand in for each file and folder that an example names."""
+    examples = [text for page in PAGES for text in blocks(page, "python")]
+    pytester.makeconftest("\n".join(text for text in examples if text.startswith("# conftest.py")))
+    examples = [text for text in examples if not text.startswith("# conftest.py")]
+    for number, text in enumerate(examples):
+        test = text if "def test_" in text else FRAGMENT + textwrap.indent(text, "    ")
+        pytester.makepyfile(**{f"test_{number}": f"from pytest_imxnpu import *\n{test}"})
+    for name in set(re.findall(r'"(\w+(?:\.tflite|/))"', "".join(examples))) - {"outputs/"}:
+        shutil.copytree(KNOWN_GOOD_INPUTS, name) if name.endswith("/") else shutil.copy(KNOWN_GOOD_MODEL, name)
+    samples = load_samples(KNOWN_GOOD_INPUTS, read_graph(KNOWN_GOOD_MODEL))
+    pytester.mkdir("outputs")
+    for number, (output,) in enumerate(record(KNOWN_GOOD_MODEL, samples)):
+        np.save(f"outputs/{number}.npy", output)
+    write_onnx_classifier("classifier.onnx", samples[0].arrays[0].shape)
+    assert len(examples) > 10
+    pytester.runpytest("--board=sim:imx8mp").assert_outcomes(passed=len(examples))
+
+
+def write_onnx_classifier(path, shape):
+    weights = onnx.numpy_helper.from_array(np.ones((np.prod(shape), 4), np.float32), "weights")
+    nodes = [onnx.helper.make_node("Flatten", ["x"], ["f"]), onnx.helper.make_node("MatMul", ["f", "weights"], ["y"])]
+    x, y = (onnx.helper.make_tensor_value_info(*edge) for edge in (("x", 1, shape), ("y", 1, (1, 4))))
+    graph = onnx.helper.make_graph(nodes, "classifier", [x], [y], [weights])
+    onnx.save(onnx.helper.make_model(graph, ir_version=8, opset_imports=[onnx.helper.make_opsetid("", 13)]), path)
+
+
+def test_every_command_in_the_manual_has_its_flags(imxnpu, pytester):
+    manual = "".join(page.read_text() for page in PAGES)
+    commands = re.findall(r"(?:^ *|`)(imxnpu [a-z]+|pytest) ([^`\n#]*)", manual, re.MULTILINE)
+    helps = {"pytest": pytester.runpytest("--help").stdout.str()}
+    assert len(commands) > 30
+    for command, arguments in commands:
+        helps[command] = helps.get(command) or imxnpu(command.split()[1], "--help").stdout.str()
+        assert [flag for flag in re.findall(r" (--[a-z-]+)", f" {arguments}") if flag not in helps[command]] == []
 
 
 def test_the_gate_example_is_valid(pytester):

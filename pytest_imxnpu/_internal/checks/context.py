@@ -13,7 +13,7 @@ from ..report.record import TestRecord
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    """`convert` is the `pytest_imxnpu_convert` hook. `progress` tells a waiting person what is going on.
+    """`convert` is the `pytest_imxnpu_convert` hook.
 
     `review` holds the record's last check against a baseline. `board_options` select this board on a command line.
     """
@@ -21,7 +21,6 @@ class Context:
     lease: Lease
     resolve: Callable[[StrPath], Path] = Path
     convert: Callable[..., object] = builtin.convert
-    progress: Callable[[str], None] = lambda _: None
     review: Callable[[TestRecord], list[Finding]] = lambda _: []
     board_options: tuple[str, ...] = ()
     record: TestRecord = field(default_factory=TestRecord)

@@ -90,6 +90,12 @@ class Judge:
         with working(f"choosing seeded inputs for {self.task.graph.path.name}"):
             return candidates.pick(most_telling(self.task, self.reference, candidates, count))
 
+    def with_companions(self, given: Samples | None) -> Samples:
+        """One input alone cannot show that the output follows it."""
+        if given is None:
+            return self.seeded(FLOOR_SAMPLE)
+        return given + self.seeded(SHORT_INPUTS - 1) if len(given) == 1 else given
+
     def parity(
         self,
         samples: Samples,

@@ -9,15 +9,14 @@ from ..findings import Finding, errors_in
 from ..graph.model import read_graph
 from ..inputs import load_samples
 from ..inputs.recorded import Recorded
-from ..judge.comparison import FLOOR_SAMPLE
 from ..judge.decoder import Decoder
 from ..judge.explanation import Limits
 from ..judge.verdict import OVERALL_LIMIT
 from ..lab.board import StrPath
 from .check import checking
 from .deployment import Deployment
-from .judging import SHORT_INPUTS, Settings, judging, path_argument, replay, short_samples
 from .judging import Parity as Parity
+from .judging import Settings, judging, path_argument, replay, short_samples
 from .model import Model, deployment_of
 from .references import can_vouch, require_place
 
@@ -56,11 +55,7 @@ def assert_parity(
         check.inputs = inputs
         if can_vouch(deployment, samples[0].arrays):
             with judging(graph, samples, settings, context.lease, reference) as judge:
-                if inputs is None:
-                    samples = judge.seeded(FLOOR_SAMPLE)
-                elif len(samples) == 1:
-                    samples += judge.seeded(SHORT_INPUTS - 1)
-                parity = judge.parity(samples, deployment.run)
+                parity = judge.parity(judge.with_companions(None if inputs is None else samples), deployment.run)
             check.findings += parity.findings
             check.metrics.update(parity.metrics)
             check.summary = f"{parity.metrics['floor_ratio']:.1f}x floor"

@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     with boards.holding(arguments.board, arguments) as lease:
         delegate = lease.delegate("npu", dict(arguments.delegate_option))
-        investigation = Investigation(Context(lease=lease, progress=boards.progress), source, delegate, announce)
+        investigation = Investigation(Context(lease=lease), source, delegate, announce)
         count = len(source.operators)
         _say(f"searching {count} operators on {lease.name}, in about {count.bit_length() + 2} steps")
         try:

@@ -49,13 +49,10 @@ def holding(board: str, arguments: argparse.Namespace) -> Iterator[Lease]:
     targets = with_faults(select([board], inventory, may_stand_in=False), arguments.npu_fault)
     if len(targets) != 1:
         raise ConfigError(f"This command works on one board, and {board!r} names {len(targets)}.")
-    leases = Leases((inventory or Inventory()).converters, progress)
+    leases = Leases((inventory or Inventory()).converters, step)
     try:
         with working(f"taking {targets[0].name}"):
             lease = leases.acquire(targets[0].boards)
         yield lease
     finally:
         leases.release()
-
-
-progress = step

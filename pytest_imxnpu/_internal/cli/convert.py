@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import sys
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from ..convert.conversion import Conversion, convert
 from ..convert.destination import Destination, destination_named
 from ..convert.fitness import require_unconverted
 from ..errors import ConfigError, ImxNpuError
+from ..files import replacing
 from ..findings import Finding, errors_in, printable
 from ..graph.model import Graph, read_graph
 from ..report.record import plain
@@ -127,13 +127,11 @@ def _outputs(given: str | None, pairs: list[tuple[Path, Destination]]) -> list[P
 
 
 def _write(output: Path, content: bytes) -> None:
-    """A failure leaves an existing file as it was."""
     try:
         if output.exists() and not output.is_file():
             raise ConfigError(f"--output {output} is not a file.")
         output.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=output.resolve().parent) as folder:
-            Path(folder, "partial").write_bytes(content)
-            Path(folder, "partial").replace(output.resolve())
+        with replacing(output) as partial:
+            partial.write_bytes(content)
     except OSError as error:
         raise ConfigError(f"{output}: cannot write the file: {error.strerror}.") from None

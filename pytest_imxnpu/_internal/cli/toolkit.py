@@ -95,7 +95,7 @@ def _client(url: str) -> "httpx.Client":
     try:
         import httpx
     except ImportError:
-        raise ConfigError("--toolkit needs httpx: run `pip install 'pytest-imxnpu[toolkit]'`.") from None
+        raise ConfigError("--toolkit needs httpx: run `pip install httpx`.") from None
     try:
         address = httpx.URL(url)
     except httpx.InvalidURL:

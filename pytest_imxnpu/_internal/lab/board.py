@@ -4,12 +4,12 @@ import copy
 import os
 import stat
 import subprocess
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ..errors import ConfigError, ImxNpuError
+from ..files import replacing
 from .client import Refused
 from .lease import Lease
 
@@ -97,12 +97,8 @@ class Board:
         if target.is_dir():
             target /= PurePosixPath(_on_board(remote)).name
         try:
-            # A failed download leaves an existing file as it was.
-            with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-                partial = Path(folder, "partial")
-                with partial.open("wb") as file:
-                    self._lease.client.download(_on_board(remote), file)
-                partial.replace(target)
+            with replacing(target) as partial, partial.open("wb") as file:
+                self._lease.client.download(_on_board(remote), file)
         except OSError as error:
             raise ImxNpuError(f"{target}: cannot write the file: {error.strerror}.") from None
         except Refused as refusal:

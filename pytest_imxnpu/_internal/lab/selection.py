@@ -50,7 +50,7 @@ def select(choices: Sequence[str], inventory: Inventory | None, *, may_stand_in:
 
 
 def with_faults(targets: Sequence[Target], faults: Sequence[str]) -> list[Target]:
-    faults = [fault_named(fault) for fault in faults]
+    faults = [fault_named(fault) for value in faults for fault in value.split(",")]
 
     def faulty(name: str, entry: BoardEntry) -> BoardEntry:
         if not faults:

@@ -76,7 +76,7 @@ def read(config: pytest.Config) -> Options:
         boards=values("npu_board"),
         inventory=path("npu_boards"),
         require_hardware=config.getoption("npu_require_hardware") or config.getini("npu_require_hardware"),
-        faults=[fault.strip() for value in values("npu_fault") for fault in value.split(",")],
+        faults=values("npu_fault"),
         json=path("npu_json"),
         html=path("npu_html"),
         baseline=path("npu_baseline"),

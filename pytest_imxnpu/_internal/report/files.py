@@ -8,26 +8,21 @@ from typing import Any, TypeVar
 import pydantic
 
 from ..errors import ConfigError
+from ..files import replacing
 
 MAX_BYTES = 1 << 29
 _Schema = TypeVar("_Schema", bound=pydantic.BaseModel)
 
 
 def replace_file(path: Path, text: str) -> None:
-    """Replace the file in one step, so that a reader never sees half of it."""
     content = text.encode(errors="backslashreplace")
     try:
         if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
             path.write_bytes(content)
             return
-        target = path.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{target.name}.{os.getpid()}")
-        try:
+        path.resolve().parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as partial:
             partial.write_bytes(content)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
     except OSError as error:
         raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
 
@@ -35,10 +30,11 @@ def replace_file(path: Path, text: str) -> None:
 def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            too_large = os.fstat(file.fileno()).st_size > MAX_BYTES
+            content = b"" if too_large else file.read(MAX_BYTES + 1)  # A pipe has no size.
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(content) > MAX_BYTES:
+    if too_large or len(content) > MAX_BYTES:
         raise ConfigError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB.")
     return content
 

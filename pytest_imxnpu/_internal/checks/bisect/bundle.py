@@ -3,7 +3,6 @@
 import io
 import json
 import math
-import os
 import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import ConfigError, ConversionError, ImxNpuError, ModelError, RunError
+from ...files import replacing
 from ...graph.cutting import Cut
 from ...graph.edges import edge_order
 from ...inputs.samples import seeded_samples
@@ -71,16 +71,12 @@ def write_bundle(
     if scrub and span:
         trial = _scrubbed_trial(investigation, trial, span.first, span.last)
     files = dict(_files(investigation, trial, summary, scrub and span is not None))
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
+        with replacing(path) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
             for name, content in files.items():
                 archive.writestr(name, content)
-        partial.replace(path)
     except OSError as error:
         raise NoBundle(f"{path}: cannot write the bundle: {error.strerror}.") from None
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _failing_trial(investigation: Investigation, conclusion: Conclusion) -> Trial:
@@ -105,7 +101,6 @@ def _failing_trial(investigation: Investigation, conclusion: Conclusion) -> Tria
 def _scrubbed_trial(investigation: Investigation, original: Trial, first: int, last: int) -> Trial:
     part, fault = investigation.part(first, last), original.result.fault
     for attempt in range(_SCRUB_ATTEMPTS):
-        investigation.context.progress(f"trying random weights ({attempt + 1} of at most {_SCRUB_ATTEMPTS})")
         try:
             graph = scrubbed(part, seed=attempt)
             start = _FIRST_SEED + attempt * SHORT_INPUTS

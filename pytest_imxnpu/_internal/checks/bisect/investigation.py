@@ -13,7 +13,6 @@ from ...graph.cutting import Cut, data_operators
 from ...graph.model import Graph, read_graph
 from ...inputs import Samples, load_samples
 from ...inputs.samples import Source
-from ...judge.comparison import FLOOR_SAMPLE
 from ...judge.verdict import OVERALL_LIMIT
 from ...known_good import KNOWN_GOOD_INPUTS, KNOWN_GOOD_MODEL
 from ...lab.delegate import Delegate, option_texts
@@ -67,7 +66,6 @@ class Investigation:
         """Call `finish` once its results are safe."""
         samples = self._with_companions(inputs)
         # The known-good model goes first, since the user's may leave the NPU hung.
-        self.context.progress("running the known-good model")
         self.known_good = self._run_known_good()
         began = time.monotonic()
         self.whole = self.bench.run(self.source, samples, task="auto")
@@ -117,11 +115,9 @@ class Investigation:
 
     def _with_companions(self, inputs: Samples | None) -> Samples:
         """The very inputs that `assert_parity` would take."""
-        if inputs is not None and len(inputs) > 1:
-            return inputs
         given = load_samples(inputs, self.source, at_least=1)
         with judging(self.source, given, Settings(), self.context.lease) as judge:
-            return judge.seeded(FLOOR_SAMPLE) if inputs is None else inputs + judge.seeded(SHORT_INPUTS - 1)
+            return judge.with_companions(inputs)
 
     def _run_known_good(self) -> Trial:
         graph = read_graph(KNOWN_GOOD_MODEL)

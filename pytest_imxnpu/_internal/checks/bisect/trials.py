@@ -140,11 +140,7 @@ class Bench:
                 logs.append(conversion.entry.log)
             return answer
 
-        def progress(text: str) -> None:
-            if not text.startswith("warning:"):  # Such as that a part has nothing for the NPU.
-                self.context.progress(text)
-
-        context = replace(self.context, convert=convert, progress=progress)
+        context = replace(self.context, convert=convert)
         return prepare(context, graph, None, self.delegate, None), "".join(logs)
 
     def _lost(self, trial: Trial, error: BoardError) -> BoardError:
