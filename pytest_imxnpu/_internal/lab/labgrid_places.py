@@ -1,7 +1,6 @@
 """Places of a labgrid coordinator: finding, taking and giving back, and how each is reached."""
 
 import contextlib
-import getpass
 import importlib.util
 import os
 import secrets
@@ -16,6 +15,7 @@ from ..errors import BoardError, did_you_mean
 from ..findings import Blame, Finding
 from .labgrid_settings import LabgridSettings, tag_list
 from .labgrid_ssh import Route
+from .lease import login_name
 from .link import ProcessLink, unreachable
 from .ssh_settings import SshSettings
 
@@ -33,7 +33,7 @@ class Coordinator:
     def __init__(self, address: str | None, connect_seconds: float) -> None:
         self.address = address or os.environ.get("LG_COORDINATOR") or "127.0.0.1:20408"
         host = os.environ.get("LG_HOSTNAME") or socket.gethostname()
-        user = os.environ.get("LG_USERNAME") or _login_name()
+        user = os.environ.get("LG_USERNAME") or login_name()
         self.caller = f"{host}/{user}"
         worker = os.environ.get("PYTEST_XDIST_WORKER", "main")
         self.me = f"{self.caller}.imxnpu-{worker}-{secrets.token_hex(3)}"
@@ -194,10 +194,3 @@ class Place:
             cause="Someone ran `labgrid-client release --kick` or `release-from`, or the coordinator restarted.",
             next_step="Ask who needed it. The coordinator's log shows each release.",
         )
-
-
-def _login_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container may run as a user without a name.
-        return "someone"

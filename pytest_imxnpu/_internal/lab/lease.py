@@ -51,7 +51,7 @@ class Lease:
         if self.entry.sim:
             return None
         since = datetime.now(timezone.utc).strftime("%Y-%m-%d %H:%M:%S UTC")
-        holder = f"{_user()}@{socket.gethostname()}, process {os.getpid()}, since {since}"
+        holder = f"{login_name()}@{socket.gethostname()}, process {os.getpid()}, since {since}"
         try:
             reply = self.client.call("lock", "taking its lock", holder=holder)
         except Refused as refusal:
@@ -205,7 +205,7 @@ class Lease:
         )
 
 
-def _user() -> str:
+def login_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # A container may run as a user without a name.
