@@ -1,5 +1,6 @@
 """End a run in good order when CI cancels it, as after Ctrl-C: boards are given back and reports are written."""
 
+import os
 import signal
 import threading
 
@@ -27,3 +28,5 @@ class Interrupts:
         for number in ours:
             signal.signal(number, interrupt)
         config.add_cleanup(restore)
+        if hasattr(os, "register_at_fork"):  # multiprocessing ends its children with SIGTERM.
+            os.register_at_fork(after_in_child=restore)

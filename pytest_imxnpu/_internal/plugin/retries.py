@@ -49,7 +49,8 @@ class Retries:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         attempt = item.stash.get(_ATTEMPT, None)
         if attempt and call.excinfo:
-            self._note(attempt, item, call.when, call.excinfo.value)
+            for error in _leaves(call.excinfo.value):
+                self._note(attempt, item, call.when, error)
         return (yield)
 
     def _final_reports(self, item: pytest.Item, nextitem: pytest.Item | None) -> list[pytest.TestReport]:
@@ -65,6 +66,9 @@ class Retries:
         loss = first.losses[0]
         del item.stash[state.RECORD]
         item.user_properties[:] = properties
+        if getattr(item, "cls", None):  # Or `self` would keep what the first attempt left in it.
+            for name in ("_instance", "_obj"):
+                vars(item).pop(name, None)
         earlier = plain({"outcome": first.outcome, "board": record.board, "checks": record.checks})
         record_of(item).attempts.append({**earlier, "findings": plain(record.findings)})
         record_of(item).add([_retried(loss)])
@@ -78,7 +82,8 @@ class Retries:
 
     def _note(self, attempt: _Attempt, item: pytest.Item, when: str, error: BaseException) -> None:
         attempt.had_no_board |= when == "setup" and not self._lab.gave_board_to(item)
-        loss = next((f for cause in _chain(error) for f in _losses(cause)), None)
+        # The earliest says what was running. Later ones come from cleaning up on a board that has gone.
+        loss = next((f for cause in reversed([*_chain(error)]) for f in _losses(cause)), None)
         if loss is None or attempt.had_no_board or any(isinstance(e, _VERDICTS) for e in _chain(error)):
             attempt.failed_otherwise = True
         elif isinstance(error, BoardError) and (model := self._killer(attempt, item, loss)):
@@ -97,11 +102,14 @@ class Retries:
         model = model_running_at(loss)
         if any(entry.sim for entry in item.stash[state.VARIANT].target.boards.values()):
             return None  # The simulator goes down only when it is told to, whatever the model.
-        return (
-            model
-            if model in self._killers or (attempt.earlier and model == model_running_at(attempt.earlier))
-            else None
-        )
+        again = attempt.earlier and model == model_running_at(attempt.earlier)
+        return model if again or model in self._killers else None
+
+
+def _leaves(error: BaseException) -> list[BaseException]:
+    """pytest groups the errors of several fixtures' teardowns."""
+    members = getattr(error, "exceptions", ()) if type(error).__name__.endswith("ExceptionGroup") else ()
+    return [leaf for member in members for leaf in _leaves(member)] or [error]
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:
