@@ -51,10 +51,12 @@ class Candidate:
     @property
     def address(self) -> str:
         """What tells this board from every other, whatever each inventory calls it."""
-        return self.name if self.place else f"{self.entry.ssh}"
+        return self.place.address if self.place else f"{self.entry.ssh}"
 
     def advance(self) -> Lease | None:
         """One step nearer. Gives the lease once the lock is ours; `holder` says whom we queue behind."""
+        if self.place and self.place.ssh and self.place.loss():  # While we waited for its boot or its lock.
+            self.leave()
         if self.place and not self.place.ssh:
             self.holder = self.place.take()
             if self.holder:

@@ -1,6 +1,6 @@
 """A process that holds labgrid places for its parent, and gives them back however the parent ends.
 
-A coordinator never takes a place from a dead client. This process sees its stdin close, even after SIGKILL.
+A coordinator never takes a place from a dead client. This process sees its parent go, even after SIGKILL.
 It also keeps gRPC, an event loop and labgrid's global state out of pytest.
 """
 
@@ -17,6 +17,7 @@ from labgrid.remote.client import ClientSession
 from labgrid.remote.common import ReservationState
 from labgrid.remote.generated import labgrid_coordinator_pb2 as messages
 from labgrid.util.proxy import proxymanager
+from labgrid.util.ssh import sshmanager
 
 from ..agent.wire import Frame, Header, Wire, WireClosed, descriptor_io
 
@@ -41,6 +42,8 @@ class Keeper:
         except Exception as error:
             await self._disconnect()
             return {"unreachable": str(error) or f"no answer within {self._connect_seconds:g} s"}
+        # What a keeper before this one held when it was killed.
+        self._acquired |= {name for name, place in self._session.places.items() if place.acquired == self._me}
         try:
             work = getattr(self, f"do_{request.pop('do')}")(**request)
             reply: Header = await asyncio.wait_for(work, RPC_SECONDS)
@@ -147,6 +150,8 @@ class Keeper:
         if self._session and not self._session.stopping.is_set() and await self._session.sync_with_coordinator():
             return
         await self._disconnect()
+        with contextlib.suppress(Exception):  # labgrid would go on offering a tunnel to LG_PROXY that has broken.
+            sshmanager.close_all()
         address = proxymanager.get_grpc_address(self._address, default_port=20408)
         self._session = ClientSession(address, asyncio.get_running_loop())
         await self._session.start()
@@ -164,10 +169,14 @@ def _is_in_state(reservation: Any, *states: str) -> bool:
 
 
 async def _serve(keeper: Keeper, wire: Wire) -> None:
+    # The end of stdin is not enough: a process that a test has forked keeps the pipe open.
+    parent = os.getppid()
     try:
         with contextlib.suppress(WireClosed):
-            while not wire.closed.is_set():
+            while not wire.closed.is_set() and os.getppid() == parent:
                 if request := await asyncio.to_thread(wire.receive, 0.2):
+                    if request.header["do"] == "quit":
+                        break
                     wire.send(Frame(await keeper.answer(request.header)))
     finally:
         await keeper.give_everything_back()

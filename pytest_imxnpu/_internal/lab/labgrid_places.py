@@ -25,6 +25,8 @@ _CLIENT_VARIABLES = ("LG_ENV", "LG_STATE", "LG_INITIAL_STATE", "STATE")
 _ANSWER_SECONDS = 60
 # A silent coordinator is asked no more often than this, or each test would wait for it.
 _REST_SECONDS = 30
+# Kicking and acquiring are two commands. Whoever took a place away gets this long for the second.
+_COURTESY_SECONDS = 10
 
 
 class Coordinator:
@@ -58,6 +60,8 @@ class Coordinator:
 
     def ask(self, do: str, **fields: Any) -> Header:
         with self._turn:
+            if self._keeper and self._keeper[1].closed.is_set():
+                self._stop()
             link, wire = self._keeper = self._keeper or self._start()
             wire.send(Frame({"do": do, **fields}))
             reply = None
@@ -93,7 +97,10 @@ class Coordinator:
     def _stop(self) -> None:
         keeper, self._keeper = self._keeper, None
         if keeper:
-            keeper[0].close(self._connect_seconds + _ANSWER_SECONDS)
+            link, wire = keeper
+            wire.send(Frame({"do": "quit"}))
+            wire.closed.wait(self._connect_seconds + _ANSWER_SECONDS)
+            link.close(5)
 
     def _failure(self, reason: str, *evidence: str) -> BoardError:
         return unreachable(
@@ -118,6 +125,7 @@ class Place:
 
     def __init__(self, coordinator: Coordinator, name: str, settings: LabgridSettings, *, borrowed: bool) -> None:
         self.name = name
+        self.address = f"{coordinator.address}/{name}"
         self.borrowed = borrowed
         self.waiting = 0
         self._coordinator = coordinator
@@ -125,7 +133,7 @@ class Place:
         self._identity = coordinator.caller if borrowed else coordinator.me
         self._route: Route | None = None
         self._asked = False
-        self._next_look = 0.0
+        self._next_look = self._next_take = 0.0
 
     @property
     def ssh(self) -> SshSettings | None:
@@ -138,6 +146,8 @@ class Place:
         if not self._is_ours(facts):
             if self.borrowed:
                 raise BoardError(self._taken_away(facts))
+            if not facts["holder"] and time.monotonic() < self._next_take:
+                return "whoever took it away (labgrid)"
             self._asked = True
             facts = self._usable(self._coordinator.ask("take", name=self.name)["place"])
         if not self._is_ours(facts):
@@ -155,7 +165,10 @@ class Place:
             self._next_look = time.monotonic() + _REST_SECONDS
             return None
         self.waiting = facts["waiting"] if facts and not self.borrowed else 0
-        return None if facts and self._is_ours(facts) else self._taken_away(facts)
+        if facts and self._is_ours(facts):
+            return None
+        self._next_take = time.monotonic() + _COURTESY_SECONDS
+        return self._taken_away(facts)
 
     def release(self) -> None:
         route, self._route = self._route, None

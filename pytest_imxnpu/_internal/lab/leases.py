@@ -51,7 +51,7 @@ class Leases:
             failures = [finding for name in boards for finding in self._unlisted.get(name, ())]
             if not failures and all(refusal(board.name) for board in pool):
                 raise CannotJudge(refusal(pool[0].name) or "")
-            pool = [board for board in pool if not refusal(board.name)]
+            pool = _each_place_once([board for board in pool if not refusal(board.name)])
             self._has_others = len(pool) > 1
             held = self._tenure
             if held is None or held.board not in pool or held.board.suspect or held.is_over():
@@ -92,7 +92,7 @@ class Leases:
         lost = None
         if held:
             board, client = held.board, held.lease.client
-            if not client.alive and not client.abandoned:
+            if held.lost:
                 board.suspect = not board.entry.sim
                 lost = board if self._recovery and POWER in self._recovery.remedies(board) else None
             if lost or (board.suspect and client.alive and board in pool):
@@ -124,10 +124,20 @@ class Leases:
         while True:
             time.sleep(_WATCH_SECONDS)
             with self._guard:
-                if self._tenure is not tenure or not tenure.lease.client.alive:
+                if self._tenure is not tenure:
                     return
                 if not tenure.idle:
                     tenure.check_place()
-                elif tenure.is_over() and tenure.lease.client.alive:
+                # A lost board is kept for the next test to mend, unless its place is wanted.
+                elif tenure.is_over() and (tenure.lease.client.alive or tenure.place_is_wanted()):
                     self._tenure = None
+                    tenure.board.suspect |= tenure.lost
                     tenure.board.leave()
+
+
+def _each_place_once(pool: list[Candidate]) -> list[Candidate]:
+    """Two entries may stand for one place, and giving it back for one would take it from the other."""
+    first: dict[object, Candidate] = {}
+    for board in pool:
+        first.setdefault(board.address if board.place else board, board)
+    return list(first.values())

@@ -105,6 +105,9 @@ class Recovery:
 
     def _apply(self, remedy: str, board: Candidate) -> bool:
         """Whether the remedy was carried out. `board.remedies` says how it went."""
+        if board.place and (loss := board.place.loss()):
+            board.remedies[remedy] = f"not done: {loss.message}"
+            return False
         self.progress(f"{remedy} of {board.name}")
         try:
             outcome = self._reboot(board) if remedy == REBOOT else self._power_cycle(board)
@@ -139,8 +142,6 @@ class Recovery:
         return f"the board was still up after {seconds:g} s" if lease.client.alive else _DONE
 
     def _power_cycle(self, board: Candidate) -> str:
-        if board.place and (loss := board.place.loss()):
-            return f"not done: {loss.message}"
         entry, ssh = board.entry, board.place.ssh if board.place else board.entry.ssh
         answer = self.power_cycle(
             DownBoard(

@@ -14,6 +14,10 @@ from .recovery import POWER, Recovery
 from .tenure import Tenure
 
 _POLL_SECONDS = 0.1
+# Each look at a labgrid place is several calls to a coordinator that the whole lab shares.
+_PLACE_POLL_SECONDS = 0.5
+# A shorter wait is not worth a word. Between two turns, the lock also still names its last holder.
+_QUIET_SECONDS = 1
 # A board that has gone may be rebooting, so it gets this many connect timeouts to come back.
 _REBOOT_PATIENCE = 3
 # A board that was given up is left alone for this long: tests then fail at once, and not each after a timeout.
@@ -41,14 +45,14 @@ class Search:
         self._began = time.monotonic()
         self._tried: set[Candidate] = set()
         self._failed_once: set[Candidate] = set()
-        self._last_wait = ""
-        self._announced: set[str] = set()
+        self._holders: dict[Candidate, list[str]] = {}
+        self._not_before: dict[Candidate, float] = {}
         self._relapses: collections.Counter[Candidate] = collections.Counter()
         self._revivals: collections.Counter[Candidate] = collections.Counter()
 
     def run(self, lost: Candidate | None) -> Tenure:
         """`lost` went down in our hands, and is revived before any other is looked at."""
-        found, waited = None, False
+        found = None
         for board in self._pool:
             board.renew_patience()
         try:
@@ -58,20 +62,29 @@ class Search:
                     lost.leave()
             while not (found := self._look_at_each()):
                 if not self._revive_one() and all(map(self._is_out, self._pool)):
-                    raise BoardError(*self._failures, *(f for board in self._pool for f in self._reasons(board)))
-                waited = True
+                    raise self._give_up()
                 time.sleep(_POLL_SECONDS)
         finally:
             self._leave_all(but=found.board if found else None)
         for board in self._pool:
             if board is not found.board and board.trouble and board in self._tried:
-                self._warn_of(board.trouble[0])
+                self._warn_of(_naming(board, board.trouble[0]))
         for finding in self._failures:
             self._warn_of(finding)
-        if waited and self._last_wait:
-            message = f"The test began after {time.monotonic() - self._began:.0f} s of {self._last_wait}."
+        if holders := self._holders.get(found.board):
+            message = f"The test waited {self._waited:.0f} s for {found.board.name}, which was held by {holders[0]}."
             self._report(Finding(code="board-busy", severity="note", blame="lab", message=message))
         return found
+
+    @property
+    def _waited(self) -> float:
+        return time.monotonic() - self._began
+
+    def _give_up(self) -> BoardError:
+        # The first board's rest may have run out while the last was tried, and every test would try them all again.
+        for board in self._tried:
+            board.next_try = max(board.next_try, time.monotonic() + _REST_SECONDS)
+        return BoardError(*self._failures, *(finding for board in self._pool for finding in self._reasons(board)))
 
     def _is_out(self, board: Candidate) -> bool:
         """A second look at a dead board is awaited only once, or several such boards could take turns for ever."""
@@ -82,6 +95,8 @@ class Search:
             # A place is a board held: while we have one, we ask for no other.
             if time.monotonic() < board.next_try or any(o.owns_place and o is not board for o in self._pool):
                 continue
+            if board.hopeless and not board.connecting and time.monotonic() < self._not_before.get(board, 0):
+                continue
             self._tried.add(board)
             try:
                 lease = board.advance()
@@ -90,6 +105,8 @@ class Search:
                 continue
             if lease or board.owns_place:
                 self._leave_all(but=board)
+                # That has cost our turn at the others. Should this board be no use, each next try comes later.
+                self._not_before[board] = time.monotonic() + self._waited
             if lease and self._admit(board, lease):
                 return Tenure(board, lease)
             if board.holder:
@@ -99,20 +116,21 @@ class Search:
     def _keep_waiting(self, board: Candidate, holder: str) -> None:
         seconds = board.entry.timeouts.queue
         board.note_alive()
-        if time.monotonic() - self._began > seconds:
-            board.leave()
-            board.note_trouble((_busy(board.name, holder, seconds),), patience=0, pause=_REST_SECONDS)
-        elif (news := f"waiting for {board.name}, which is held by {holder}") not in self._announced:
-            self._announced.add(news)
-            self._last_wait = news
-            self._progress(news)
+        if self._waited > seconds:
+            _set_aside(board, (_busy(board.name, holder, seconds),))
+            return
+        if board.place:
+            board.next_try = time.monotonic() + _PLACE_POLL_SECONDS
+        if self._waited > _QUIET_SECONDS and holder not in self._holders.setdefault(board, []):
+            self._holders[board].append(holder)
+            self._progress(f"waiting up to {seconds - self._waited:.0f} s for {board.name}, which is held by {holder}")
 
     def _failed(self, board: Candidate, findings: tuple[Finding, ...]) -> None:
         timeouts, others_turn = board.entry.timeouts, board.holder is not None
         exclusive = board.place is not None and board.place.ssh is not None
         self._failed_once.add(board)
         board.hang_up()
-        patience = _REBOOT_PATIENCE * timeouts.connect if board.answered_before else 0
+        patience = _REBOOT_PATIENCE * timeouts.connect if board.answered_before or others_turn else 0
         if others_turn and self._recovery and self._recovery.remedies(board):
             patience += timeouts.boot  # It went down in another job's hands, which is now restarting it.
         elif self._revivable(board):
@@ -138,11 +156,11 @@ class Search:
         if self._recovery is None or any(board.connecting and not board.trouble for board in self._pool):
             return False
         for board in self._pool:
-            if not self._is_out(board) or board.place or time.monotonic() - self._began > board.entry.timeouts.queue:
+            if not self._is_out(board) or board.place or self._waited > board.entry.timeouts.queue:
                 continue
             if board.entry.ssh and self._recovery.under_way(board):
-                board.next_try = board.hope_until = time.monotonic() + 1
-                board.hope_until += 1
+                board.next_try = time.monotonic() + 1
+                board.hope_until = board.next_try + 1
                 return True
             if self._revivable(board):
                 self._revive(board)
@@ -159,10 +177,10 @@ class Search:
         self._after_remedy(board)
 
     def _after_remedy(self, board: Candidate) -> None:
-        if board.lease is None:
+        if board.lease is None and board.trouble:
+            _set_aside(board, board.trouble)
+        elif board.lease is None:
             board.leave()
-            if board.trouble:
-                board.note_trouble(board.trouble, patience=0, pause=_REST_SECONDS)
 
     def _admit(self, board: Candidate, lease: Lease) -> bool:
         """Whether a board that we have locked can take a test."""
@@ -176,8 +194,7 @@ class Search:
         except ImxNpuError as error:
             symptoms = list(findings_of(error))
             if lease.client.alive:
-                board.leave()
-                board.note_trouble(tuple(symptoms), patience=0, pause=_REST_SECONDS)
+                _set_aside(board, tuple(symptoms))
                 return False
         if not symptoms:
             board.note_alive()
@@ -190,9 +207,7 @@ class Search:
         elif self._recovery and self._recovery.treat(board):
             self._after_remedy(board)
         else:
-            board.leave()
-            found = (_unhealthy(board.name), *symptoms) if board.suspect else tuple(symptoms)
-            board.note_trouble(found, patience=0, pause=_REST_SECONDS)
+            _set_aside(board, (_unhealthy(board.name), *symptoms) if board.suspect else tuple(symptoms))
         return False
 
     def _notice_reboot(self, board: Candidate, boot_id: str | None) -> None:
@@ -204,7 +219,7 @@ class Search:
     def _reasons(self, board: Candidate) -> tuple[Finding, ...]:
         first, *rest = board.trouble
         tried = tuple(f"{remedy}: {outcome}" for remedy, outcome in board.remedies.items())
-        reasons = (replace(first, evidence=(*first.evidence, *tried)), *rest)
+        reasons = (replace(_naming(board, first), evidence=(*first.evidence, *tried)), *rest)
         return reasons if board in self._tried else not_tried_again(reasons)
 
     def _warn_of(self, trouble: Finding) -> None:
@@ -215,6 +230,16 @@ class Search:
         for board in self._pool:
             if board is not but:
                 board.leave()
+
+
+def _set_aside(board: Candidate, findings: tuple[Finding, ...]) -> None:
+    board.leave()
+    board.note_trouble(findings, patience=0, pause=_REST_SECONDS)
+
+
+def _naming(board: Candidate, finding: Finding) -> Finding:
+    """A failed connection knows only an address, which the places of a lab may even share."""
+    return finding if board.name in finding.message else replace(finding, message=f"{board.name}: {finding.message}")
 
 
 def not_tried_again(findings: Iterable[Finding]) -> tuple[Finding, ...]:

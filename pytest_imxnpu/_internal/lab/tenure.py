@@ -4,7 +4,6 @@ import random
 import time
 
 from ..errors import BoardError
-from ..findings import Finding
 from .candidate import Candidate
 from .lease import Lease
 
@@ -30,6 +29,15 @@ class Tenure:
     def idle(self) -> bool:
         return self._ended_at is not None and time.monotonic() - self._ended_at > _IDLE_SECONDS
 
+    @property
+    def lost(self) -> bool:
+        """Whether the board went down. One that we hung up on has not."""
+        return not self.lease.client.alive and not self.lease.client.abandoned
+
+    def place_is_wanted(self) -> bool:
+        place = self.board.place
+        return place is not None and bool(place.loss() or place.waiting)
+
     def begin_test(self) -> None:
         self._began_at, self._ended_at = time.monotonic(), None
 
@@ -38,17 +46,16 @@ class Tenure:
             self._ended_at = time.monotonic()
             self._slowest = max(self._slowest, self._ended_at - self._began_at)
 
-    def check_place(self) -> Finding | None:
+    def check_place(self) -> None:
         """Stop all work on a board whose place has been taken away: someone else may be flashing it."""
-        loss = self.board.place.loss() if self.board.place and self.lease.client.alive else None
-        if loss:
+        if self.board.place and self.lease.client.alive and (loss := self.board.place.loss()):
             self.lease.client.abandon(loss)
-        return loss
 
     def is_over(self) -> bool:
         """Between tests: whether the board has been lost, or it is someone else's turn."""
+        self.check_place()
         try:
-            if self.check_place() or not self.lease.client.alive or self.lease.try_lock():
+            if not self.lease.client.alive or self.lease.try_lock():
                 return True
         except BoardError:
             return True

@@ -54,14 +54,14 @@ def _target(item: pytest.Item) -> Target | None:
 
 
 def count_boards(targets: Sequence[Target], *, ask_labgrid: bool) -> int:
-    boards: set[object] = set()
+    boards: set[str] = set()
     for name, entry in {name: entry for target in targets for name, entry in target.boards.items()}.items():
         places = []
-        if entry.labgrid and entry.labgrid.tags and ask_labgrid:
+        if entry.labgrid and ask_labgrid:
             from ..lab.labgrid_places import Coordinator
 
             coordinator = Coordinator(entry.labgrid.coordinator, entry.timeouts.connect)
             with contextlib.closing(coordinator), contextlib.suppress(BoardError):  # The first test reports it.
-                places = [(coordinator.address, place.name) for place in coordinator.places(entry.labgrid)]
+                places = [place.address for place in coordinator.places(entry.labgrid)]
         boards.update(places or [name])
     return len(boards)
