@@ -38,7 +38,8 @@ class LabgridLab:
         (file := self.folder / f"{exporter}.yaml").write_text(json.dumps(groups, indent=1))
         arguments = ["-c", self.address, "--hostname", "127.0.0.1", "--name", exporter, *flags, file]
         self._start(exporter, "labgrid.remote.exporter", *arguments)
-        wait_until(lambda: self.client("resources").count(f"{exporter}/") == sum(map(len, groups.values())))
+        news = [f"set_resource {group} {resource} " for group, resources in groups.items() for resource in resources]
+        wait_until(lambda: all(line in (self.folder / "coordinator.log").read_text() for line in news), 60)
 
     def client(self, *arguments, user="someone"):
         env = {**os.environ, "LG_HOSTNAME": "desk", "LG_USERNAME": user}

@@ -5,11 +5,19 @@ import os
 import shlex
 import shutil
 import signal
+import subprocess
 import threading
 import time
 
 from support.image import Image
-from support.servers import SshServer, write_script
+from support.servers import SshServer, program, write_script
+
+
+class _Dropbear(SshServer):
+    def new_host_key(self):
+        """An RSA key, as a Yocto image has, takes longer to make than many a test to run."""
+        command = [program("dropbearkey"), "-t", "ed25519", "-f", self.home / "host_key"]
+        subprocess.run(command, check=True, capture_output=True)
 
 
 class RackBoard:
@@ -18,9 +26,9 @@ class RackBoard:
     The board is this machine, so its PATH holds nothing but a few tools and a stand-in for `reboot`.
     """
 
-    def __init__(self, folder, delegate_library, kind="dropbear"):
+    def __init__(self, folder, delegate_library):
         self.image = Image(folder / "image", delegate_library)
-        self.server = SshServer(kind, folder / "home", env=self.image.env)
+        self.server = _Dropbear("dropbear", folder / "home", env=self.image.env)
         self.restarts = []
         self.cured_by = {"reboot", "power"}
         self.boots = True

@@ -6,13 +6,14 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 from shared_lab.jobs import boards_of, finding, finish
 from shared_lab.labgrid_lab import LabgridLab, network_service, power_switch
 from shared_lab.rack import RackBoard
-from support.servers import PASSWORD, free_port, wait_until, write_script
+from support.servers import PASSWORD, free_port, program, wait_until, write_script
 
 ANY = "def test_it(board): assert board.run('echo hello').stdout == 'hello\\n'"
 HOLD = "def test_hold(board): Path('holding').touch(); input()"
@@ -67,6 +68,16 @@ def all_given_back(lab):
     return not lab.owners and not lab.reservations
 
 
+def config_for(gateway, folder):
+    """An exporter gives this machine's name as its proxy. Here every name leads to the gateway."""
+    (folder / "config").write_text(
+        f"Host * !127.0.0.1\nHostName 127.0.0.1\nPort {gateway.port}\nUser root\n"
+        "Host *\nAddressFamily inet\nIdentityFile none\nStrictHostKeyChecking accept-new\n"
+        f"UserKnownHostsFile {folder}/known\n"
+    )
+    return folder / "config"
+
+
 def keeper_of(job):
     children = " ".join(file.read_text() for file in Path(f"/proc/{job.pid}/task").glob("*/children")).split()
     (keeper,) = [child for child in children if b"labgrid_keeper" in Path(f"/proc/{child}/cmdline").read_bytes()]
@@ -115,8 +126,8 @@ def test_what_cannot_be_had_is_an_error_at_once(job, lab, labgrid, text, blame):
 def test_collection_needs_no_coordinator_and_a_run_names_the_missing_one(job):
     address = f"127.0.0.1:{free_port()}"
     collecting = job(TAGS, ANY, f"--lg-coordinator={address}", "--collect-only")
-    assert b"a labgrid place with the tags soc=imx8mp" in collecting.communicate()[0]
-    assert collecting.returncode == 0
+    assert collecting.wait() == 0
+    assert "a labgrid place with the tags soc=imx8mp" in collecting.output
     (entry,) = finish(job(TAGS, ANY, f"--lg-coordinator={address}"), 1)
     assert f"Cannot use the labgrid coordinator at {address}" in finding(entry, "board-unreachable")["message"]
 
@@ -134,21 +145,32 @@ def test_a_held_place_is_waited_for_and_its_holder_named(job, lab):
     assert not lab.reservations
     cancelled = job({"place": "left"}, ANY)
     wait_until(lambda: lab.reservations)
-    cancelled.terminate()
+    cancelled.send_signal(signal.SIGTERM)
     finish(cancelled, pytest.ExitCode.INTERRUPTED)
     assert not lab.reservations
 
 
+def test_a_place_that_two_entries_stand_for_is_kept_once_it_is_free(start_job, inventory, lab):
+    entry = {"platform": "imx8mp", "labgrid": {"place": "left", "ssh": lab.boards["left"].ssh_files}}
+    inventory(one=entry, other=entry)
+    lab.client("-p", "left", "acquire")
+    running = start_job("def test_it(board): board.run('sleep 1')", "--board=imx8mp")
+    wait_until(lambda: lab.reservations)
+    time.sleep(0.3)
+    lab.call("ReleasePlace", placename="left")
+    assert [entry["attempts"] for entry in finish(running)] == [[]]
+
+
 def test_a_long_job_gives_its_place_to_one_that_waits(job, lab, pytester):
     source = """
-        @pytest.mark.parametrize("number", range(200))
+        @pytest.mark.parametrize("number", range(100))
         def test_long(board, number):
-            time.sleep(0 if Path("served").exists() else 0.2)
+            time.sleep(0 if Path("served").exists() else 0.4)
     """
     long_job = job({"place": "left"}, source)
     wait_until(lambda: lab.owners)
     finish(job({"place": "left"}, "def test_it(board): Path('served').touch()"))
-    assert len(finish(long_job)) == 200
+    assert len(finish(long_job)) == 100
     assert all_given_back(lab)
 
 
@@ -160,6 +182,41 @@ def test_the_place_is_released_however_pytest_ends(job, lab, pytester, ending):
     running.send_signal(ending)
     running.wait(30)
     wait_until(lambda: all_given_back(lab), 10 if ending == signal.SIGKILL else 0)
+
+
+@pytest.mark.parametrize("ending", ["exit", "SIGKILL", "keeper"])
+def test_neither_a_forked_child_nor_a_killed_keeper_keeps_the_place(job, lab, pytester, ending):
+    source = """
+        def test_hold(board):
+            if not os.fork():
+                while not Path("over").exists(): time.sleep(0.1)
+                os._exit(0)
+            Path("holding").touch()
+            input()
+    """
+    running = job({"place": "left"}, source, "-s")
+    try:
+        wait_until((pytester.path / "holding").exists)
+        if ending != "exit":
+            os.kill(keeper_of(running) if ending == "keeper" else running.pid, signal.SIGKILL)
+        running.press_enter()
+        assert running.wait(20) is not None
+        wait_until(lambda: all_given_back(lab), 10)
+    finally:
+        (pytester.path / "over").touch()
+
+
+def test_a_place_whose_board_was_lost_is_given_up_while_other_tests_run(job, lab, pytester):
+    source = f"""
+        def test_before(board):
+            with pytest.raises(Exception, match="board-lost"):
+                board.run({lab.boards["left"].request("glitch") + "; sleep 20"!r})
+
+        def test_without(): Path("holding").touch(); input()
+    """
+    job({"place": "left"}, source, "-s")
+    wait_until((pytester.path / "holding").exists)
+    finish(job({"place": "left"}, ANY, timeouts={"queue": 10}))
 
 
 def test_the_manuals_last_step_reaps_a_job_that_was_killed_whole(job, lab, pytester):
@@ -187,10 +244,9 @@ def test_a_place_that_is_taken_away_is_left_at_once_and_never_power_cycled(job, 
     left.restarts.clear()
     running = job(TAGS, source, recover="labgrid")
     wait_until((pytester.path / "holding").exists)
-    os.kill(running.pid, signal.SIGSTOP)  # Or it might take the place again between these two steps.
     lab.call("ReleasePlace", placename="left")
+    wait_until(lambda: not left.image.processes(), 5)
     lab.client("-p", "left", "acquire")
-    os.kill(running.pid, signal.SIGCONT)
     (entry,) = finish(running)
     assert boards_of([*entry["attempts"], entry]) == ["left", "right"]
     assert "taken away" in finding(entry["attempts"][0], "board-lost")["message"]
@@ -203,7 +259,7 @@ def test_a_run_outlives_its_coordinator(job, lab, pytester, tmp_path):
         other.add_place("only")
         running = job({"place": "only", "coordinator": other.address}, f"{HOLD}\n{ANY}", "-s")
         wait_until((pytester.path / "holding").exists)
-    running.stdin.write(b"\n")
+    running.press_enter()
     assert [(entry["outcome"], entry["attempts"]) for entry in finish(running)] == [("passed", [])] * 2
 
 
@@ -221,12 +277,32 @@ def test_an_isolated_exporter_is_a_jump_host_and_its_password_is_used(job, lab, 
     board, gateway = start_server(password=PASSWORD, env=image.env), start_server("openssh")
     lab.export("isolated", {"behind": network_service(board, password=PASSWORD)}, "--isolated")
     lab.add_place("behind")
-    # The exporter gives this machine's name as its proxy. Every name leads to the gateway here.
-    (config := tmp_path / "config").write_text(
-        f"Host * !127.0.0.1\nHostName 127.0.0.1\nPort {gateway.port}\nUser root\nHost *\nIdentityFile none\n"
-    )
+    config = config_for(gateway, tmp_path)
     assert boards_of(finish(job({"place": "behind", "ssh": {"config": config}}, ANY))) == ["behind"]
     assert "Accepted none for root" in (gateway.home / "server.log").read_text()
+
+
+def test_lg_proxy_leads_to_the_coordinator_and_the_board(job, lab, start_server, pytester, tmp_path, monkeypatch):
+    gateway = start_server("openssh")
+    key = subprocess.check_output(["ssh-keygen", "-yf", gateway.home / "host_key"], text=True)
+    (tmp_path / "known").write_text(f"[127.0.0.1]:{gateway.port} {key}")
+    config = config_for(gateway, tmp_path)
+    # labgrid runs ssh itself, which would read the user's own files. Its last master notes its socket.
+    note = f'case "$*" in *ControlMaster=yes*) echo "$*" > {tmp_path}/master; esac'
+    (tools := tmp_path / "tools").mkdir()
+    write_script(tools / "ssh", f'{note}\nexec {program("ssh")} -F {config} "$@"')
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", f"{tools}{os.pathsep}{os.environ['PATH']}")
+        patch.setenv("LG_PROXY", "gateway")
+        running = job({"place": "left", "ssh": {"config": config}}, HOLD, "-s")
+    wait_until(lambda: (pytester.path / "holding").exists() or running.wait(0) is not None)
+    assert (gateway.home / "server.log").read_text().count("Accepted none for root") == 2
+    # The place must be given back even though the tunnel to the coordinator has broken meanwhile.
+    control = re.search(r"ControlPath=(\S+)", (tmp_path / "master").read_text())[1]
+    subprocess.run(["ssh", "-F", config, "-S", control, "-O", "exit", "gateway"], check=True)
+    running.press_enter()
+    assert boards_of(finish(running)) == ["left"]
+    assert all_given_back(lab)
 
 
 def test_an_address_on_an_interface_goes_through_labgrids_helper(job, lab, start_server, image, tmp_path):
@@ -238,9 +314,6 @@ def test_an_address_on_an_interface_goes_through_labgrids_helper(job, lab, start
     (gateway.home / "bin/nc").symlink_to((gateway.home / "bin/sh").readlink())
     lab.export("bound", {"usb": network_service(board, address="127.0.0.1%lo")})
     lab.add_place("usb")
-    (config := tmp_path / "config").write_text(
-        f"Host * !127.0.0.1\nHostName 127.0.0.1\nPort {gateway.port}\nUser root\n"
-        f"Host *\nIdentityFile none\nStrictHostKeyChecking accept-new\nUserKnownHostsFile {tmp_path}/known\n"
-    )
+    config = config_for(gateway, tmp_path)
     assert boards_of(finish(job({"place": "usb", "ssh": {"config": config}}, ANY))) == ["usb"]
     assert (tmp_path / "helper").read_text() == f"--non-interactive labgrid-bound-connect lo 127.0.0.1 {board.port}\n"

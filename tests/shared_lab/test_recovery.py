@@ -1,12 +1,18 @@
 """Retries, and bringing a board back no further than the inventory allows."""
 
+import contextlib
+import fcntl
+import os
 import signal
 import socket
+import threading
 
 import pytest
 from junitparser import JUnitXml
 from shared_lab.jobs import boards_of, finding, finish
 from support.servers import wait_until
+
+from pytest_imxnpu._internal.lab import search
 
 HELPERS = """
     from pathlib import Path
@@ -71,6 +77,36 @@ def test_a_verdict_is_never_retried(run_tests, inventory, evk, pytester, body):
     assert (pytester.path / "runs").read_text() == "ran\n"
 
 
+def test_a_retry_gets_fresh_fixtures_and_outlasts_their_failed_clean_up(run_tests, inventory, evk, pytester):
+    inventory(evk=evk.entry())
+    source = f"""{HELPERS}
+    def log(*words): print(*words, file=open("log", "a"))
+
+    @pytest.fixture(scope="module")
+    def wide(): log("module"); yield; log("/module")
+
+    @pytest.fixture(scope="class")
+    def middle(): log("class"); yield; log("/class")
+
+    @pytest.fixture
+    def one(board): log("function"); yield; board.run(":")
+
+    @pytest.fixture
+    def two(board): yield; board.run(":")
+
+    class TestLost:
+        def test_it(self, board, wide, middle, one, two):
+            assert not vars(self)
+            self.used = True
+            once(board, {evk.request("glitch")!r})
+
+    def test_after(wide): pass
+    """
+    result = run_tests(source, "--board=evk")
+    result.assert_outcomes(passed=2)
+    assert (pytester.path / "log").read_text().split() == ["module", *["class", "function", "/class"] * 2, "/module"]
+
+
 def test_a_second_loss_fails_the_test(run_tests, inventory, evk):
     inventory(evk=evk.entry())
     result = run_tests(f"def test_it(board): board.run({evk.request('glitch') + '; sleep 20'!r})", "--board=evk")
@@ -85,8 +121,11 @@ def test_a_model_that_kills_the_board_twice_is_to_blame(run_tests, inventory, ev
     source = """
         @pytest.mark.parametrize("number", [1, 2])
         @pytest.mark.delegate("npu", options={"fault": "hang"})
-        def test_killer(converted_model, number):
-            converted_model(MODEL).run(PICTURES)
+        def test_killer(board, converted_model, number):
+            try:
+                converted_model(MODEL).run(PICTURES)
+            finally:
+                board.run(":")
 
         def test_healthy(converted_model):
             assert converted_model(MODEL).run(PICTURES).outputs
@@ -107,7 +146,7 @@ def test_a_dead_boards_work_moves_to_the_others(run_tests, inventory, rack):
     assert boards_of([*result.record[0]["attempts"], *result.record]) == ["first", "second", "second"]
     result = run_tests("def test_it(board): pass", "--board=imx8mp")
     assert boards_of(result.record) == ["second"]
-    result.stdout.fnmatch_lines(["warning: [[]board-unreachable] Cannot connect*other boards do its work."])
+    result.stdout.fnmatch_lines(["warning: [[]board-unreachable] first: Cannot connect*other boards do its work."])
 
 
 def test_a_board_that_restarts_while_another_is_in_use_is_waited_for(run_tests, inventory, rack):
@@ -140,7 +179,8 @@ def test_a_suspended_job_loses_its_board_and_does_not_blame_it(start_job, invent
     job.send_signal(signal.SIGSTOP)
     wait_until(lambda: not evk.image.locked(), 60)
     job.send_signal(signal.SIGCONT)
-    job.stdin.write(b"\n\n")
+    job.press_enter()
+    job.press_enter()
     (entry,) = finish(job)
     assert "this process, which stood still for 2" in finding(entry["attempts"][0], "board-lost")["message"]
 
@@ -163,6 +203,27 @@ def test_a_board_whose_npu_stays_wedged_leaves_its_pool(run_tests, inventory, ra
     assert (result.codes, boards_of(result.record)) == (["timeout"], ["first", "second"])
     assert finding(result.record[1], "board-unhealthy")["severity"] == "warning"
     assert first.restarts == []
+
+
+def test_a_sick_board_does_not_cost_a_waiter_its_turn_again_and_again(run_tests, inventory, rack, monkeypatch):
+    monkeypatch.setattr(search, "_REST_SECONDS", 0)
+    sick, busy = rack(), rack()
+    inventory(sick=sick.entry(recover={"reboot": "exit 1"}), busy=busy.entry())
+    (folder := busy.image.root / "tmp/imxnpu-lock").mkdir()
+    source = CRASH_THEN_HEALTHY.format(sick.wedge)
+    holder, tickets = os.open(folder, os.O_RDONLY), []
+    fcntl.flock(holder, fcntl.LOCK_EX)
+
+    def give_way_to_a_steady_waiter():
+        """As a holder does, whose turn ends only once someone has waited for some time."""
+        with contextlib.suppress(AssertionError):
+            wait_until(lambda: tickets.extend(folder.glob("ticket-*")) or tickets[-30:-29] == tickets[-1:] != [], 40)
+        os.close(holder)
+
+    threading.Thread(target=give_way_to_a_steady_waiter).start()
+    result = run_tests(source, "--board=imx8mp")
+    assert boards_of(result.record) == ["sick", "busy"]
+    assert tickets[-30] == tickets[-1]
 
 
 def test_a_board_that_stays_down_is_power_cycled_by_the_command(run_tests, inventory, evk):
@@ -193,10 +254,11 @@ def test_a_board_that_answers_again_is_not_power_cycled(run_tests, inventory, ev
 def test_a_power_cycle_that_does_not_help_is_reported_and_not_repeated(run_tests, inventory, evk, power, evidence):
     evk.power_off()
     inventory(evk=evk.entry(recover={"power": power}, timeouts={"connect": 0.5, "boot": 1}))
-    result = run_tests("@pytest.mark.parametrize('n', range(20))\ndef test_it(board, n): pass", "--board=evk")
-    result.assert_outcomes(errors=20)
-    assert f"power cycle: {evidence}" in finding(result.record[-1], "board-unreachable")["evidence"]
-    assert result.duration < 15
+    result = run_tests("def test_one(board): pass\ndef test_two(board): pass", "--board=evk")
+    result.assert_outcomes(errors=2)
+    first, second = (finding(entry, "board-unreachable") for entry in result.record)
+    assert f"power cycle: {evidence}" in second["evidence"]
+    assert second["message"] == f"{first['message']} It was not tried again."
 
 
 @pytest.mark.parametrize(("recover", "restarts"), [(None, ["power"]), ("hook", ["power"]), ("reconnect", [])])

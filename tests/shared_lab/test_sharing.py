@@ -81,16 +81,16 @@ def test_waiters_are_served_in_order_and_a_killed_holder_or_waiter_blocks_nobody
 def test_a_long_job_gives_way_and_then_goes_on(start_job, run_tests, inventory, local, pytester):
     inventory(evk=local(timeouts={"queue": 20}))
     source = """
-        @pytest.mark.parametrize("number", range(300))
+        @pytest.mark.parametrize("number", range(100))
         def test_long(board, number):
-            time.sleep(0 if Path("served").exists() else 0.2)
+            time.sleep(0 if Path("served").exists() else 0.4)
     """
     long_job = start_job(source, "--board=evk")
     wait_until(local.images[0].locked)
     result = run_tests("def test_it(board): open('served', 'w').close()", "--board=evk")
     result.assert_outcomes(passed=1)
     assert f"process {long_job.pid}" in finding(result.record[0], "board-busy")["message"]
-    assert [entry["outcome"] for entry in finish(long_job)] == ["passed"] * 300
+    assert [entry["outcome"] for entry in finish(long_job)] == ["passed"] * 100
 
 
 def test_a_board_is_given_up_while_other_kinds_of_test_run(start_job, run_tests, inventory, local):
@@ -99,7 +99,7 @@ def test_a_board_is_given_up_while_other_kinds_of_test_run(start_job, run_tests,
     job = start_job(source, "--board=evk", "-s")
     wait_until(local.images[0].locked)
     run_tests("def test_it(board): pass", "--board=evk").assert_outcomes(passed=1)
-    job.stdin.write(b"\n")
+    job.press_enter()
     assert boards_of(finish(job)) == ["evk", "evk"]
 
 
@@ -198,11 +198,21 @@ def test_a_retry_crosses_xdist(start_job, inventory, evk):
     assert (entry["outcome"], finding(entry["attempts"][0], "board-lost")["blame"]) == ("passed", "lab")
 
 
+def test_a_forked_child_still_dies_of_sigterm(start_job):
+    source = """
+        def test_it():
+            if not (child := os.fork()):
+                try: os.kill(os.getpid(), 15); time.sleep(5)
+                finally: os._exit(1)
+            assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -15
+    """
+    finish(start_job(source, "--board=sim:imx95"))
+
+
 def test_a_cancelled_job_still_writes_its_results(start_job, inventory, local, pytester):
     inventory(evk=local())
     job = start_job(f"def test_done(board): pass\n{HOLD}", "--board=evk", "-s")
     wait_until((pytester.path / "holding").exists)
     job.send_signal(signal.SIGTERM)
-    job.wait(30)
     assert [entry["outcome"] for entry in finish(job, pytest.ExitCode.INTERRUPTED)] == ["passed"]
     assert not local.images[0].locked()
