@@ -81,9 +81,10 @@ class Search:
         return time.monotonic() - self._began
 
     def _give_up(self) -> BoardError:
-        # The first board's rest may have run out while the last was tried, and every test would try them all again.
-        for board in self._tried:
-            board.next_try = max(board.next_try, time.monotonic() + _REST_SECONDS)
+        # Each rest begins now. One may have run out while other boards were tried, or not have begun
+        # because patience ended between two tries, and every test would then wait for them all again.
+        for board in self._tried.intersection(self._pool):
+            _set_aside(board, board.trouble)
         return BoardError(*self._failures, *(finding for board in self._pool for finding in self._reasons(board)))
 
     def _is_out(self, board: Candidate) -> bool:
