@@ -191,3 +191,9 @@ def test_merge_keys_share_settings(run_tests, pytester):
     )
     result = run_tests(ANY_BOARD, "--collect-only", "--board=two")
     result.stdout.fnmatch_lines(["imxnpu: board two: i.MX 93, BSP 6.6.52, on this machine"])
+
+
+def test_a_run_without_a_board_says_why_it_skipped(run_tests):
+    result = run_tests("def test_it(board): pass")
+    result.stdout.fnmatch_lines(["imxnpu: skipped 1, as each needs a board: pass --board sim:imx95*"])
+    run_tests("def test_other(): pytest.skip('why not')").stdout.no_fnmatch_line("imxnpu:*")

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -78,9 +80,15 @@ class Background(Child):
     """A command that runs until it is stopped. It may keep a core busy, so it must never outlive the supervisor."""
 
     def __init__(self, command: str | Sequence[str], env: dict[str, str]) -> None:
-        super().__init__(command, subprocess.DEVNULL, shell=isinstance(command, str), env=env)
-        self._captures = [Capture(pipe, LOG_LIMIT) for pipe in (self.stdout, self.stderr)]
-        self._guard = Guard('kill -KILL "-$1"', str(self.process.pid))
+        words = ["/bin/sh", "-c", command] if isinstance(command, str) else command
+        if not shutil.which(words[0], path=env.get("PATH")):
+            raise OSError(errno.ENOENT, f"no program {words[0]}")
+        # It starts only once its guard stands.
+        super().__init__(["/bin/sh", "-c", 'read -r _ && exec "$@"', "sh", *words], subprocess.PIPE, env=env)
+        with cast(IO[bytes], self.process.stdin) as signal_to_start:
+            self._captures = [Capture(pipe, LOG_LIMIT) for pipe in (self.stdout, self.stderr)]
+            self._guard = Guard('kill -KILL "-$1"', str(self.process.pid))
+            signal_to_start.write(b"\n")
 
     def stop(self) -> Header:
         """`returncode` is None if it, or something that it started, was still running."""

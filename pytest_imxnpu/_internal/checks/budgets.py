@@ -84,14 +84,14 @@ def verdicts(timing: Timing, budgets: Mapping[str, float]) -> list[Verdict]:
     return [Verdict(name, limit, _reading(timing, name), timing.estimated) for name, limit in budgets.items()]
 
 
-def findings_of(timing: Timing, judged: list[Verdict], model: str, context: tuple[str, ...]) -> list[Finding]:
-    """`context` is evidence for a missed budget, such as where the model ran."""
+def findings_of(timing: Timing, judged: list[Verdict], profile: str, context: tuple[str, ...]) -> list[Finding]:
+    """`context` is evidence for a missed budget, such as where the model ran. `profile` is a command to suggest."""
     findings = []
     runs = len(timing.samples_ms)
     for verdict in judged:
         too_few = runs < runs_needed(verdict.name)
         if not verdict.met and not (too_few and verdict.within_noise):
-            findings.append(_missed(verdict, timing, model, context))
+            findings.append(_missed(verdict, timing, profile, context))
         elif too_few:
             findings.append(_too_few(verdict, timing))
         if verdict.within_noise and not too_few:
@@ -138,7 +138,7 @@ def _reading(timing: Timing, name: str) -> Reading:
     return Reading.exactly({"max_ms": max(samples), "init_ms": timing.init_ms, "first_ms": timing.first_ms}[name])
 
 
-def _missed(verdict: Verdict, timing: Timing, model: str, context: tuple[str, ...]) -> Finding:
+def _missed(verdict: Verdict, timing: Timing, profile: str, context: tuple[str, ...]) -> Finding:
     about = "~" if timing.estimated else ""
     spread = {"fastest": min(timing.samples_ms), "median": timing.median_ms, "slowest": max(timing.samples_ms)}
     evidence = [
@@ -153,7 +153,7 @@ def _missed(verdict: Verdict, timing: Timing, model: str, context: tuple[str, ..
     if timing.estimated:
         evidence.append("these times are the simulator's estimates, not measurements")
     throttled = any(finding.code == "throttled" for finding in timing.findings)
-    cause, next_step = _diagnosis(verdict, timing, model, throttled)
+    cause, next_step = _diagnosis(verdict, timing, profile, throttled)
     side = "under its minimum" if verdict.is_minimum else "over its budget"
     return Finding(
         code="latency-budget",
@@ -166,7 +166,7 @@ def _missed(verdict: Verdict, timing: Timing, model: str, context: tuple[str, ..
     )
 
 
-def _diagnosis(verdict: Verdict, timing: Timing, model: str, throttled: bool) -> tuple[str, str]:
+def _diagnosis(verdict: Verdict, timing: Timing, profile: str, throttled: bool) -> tuple[str, str]:
     if verdict.name == "init_ms":
         return (
             "Set-up grows with the file, and is far longer where the delegate converts the model as it loads.",
@@ -186,7 +186,7 @@ def _diagnosis(verdict: Verdict, timing: Timing, model: str, throttled: bool) ->
         )
     return (
         "Operators left on the CPU, many partitions, or more work than this NPU does in that time.",
-        f"Run `imxnpu profile {model} --board BOARD` to see where the time goes.",
+        f"Run `{profile}` to see where the time goes.",
     )
 
 

@@ -12,7 +12,7 @@ from ..errors import CheckFailed, ConfigError, RunError
 from ..findings import Finding, errors_in, printable
 from ..progress import working
 from ..report.record import CheckRecord
-from .bisect.command import with_bisect_command
+from .commands import with_bisect_command
 from .deployment import Deployment
 
 _LOG_LIMIT = 3000

@@ -29,6 +29,8 @@ class Deployment:
         self.source_file = ModelFile(self.name, self.source.content)
         self._file = ModelFile(self.name, prepared.converted.content)
         self._input_positions, self._output_positions = edge_order(self.source, prepared.converted)
+        # Some of the inputs on which it has passed parity in this test. Their reference and floor are cached.
+        self.proven_samples = Samples([])
         self._workers_used: list[LoadedModel] = []
         # A converter may renumber the subgraphs, and a simulator computes the source.
         self._stateful = (self.source if context.lease.simulated else prepared.converted).stateful

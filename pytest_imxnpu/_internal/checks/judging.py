@@ -131,8 +131,7 @@ class Judge:
     ) -> Iterator[Sequence[Array]]:
         for done, outputs in enumerate(runner(inputs), 1):
             if done == 1 and len(samples) > _LONG_RUN:
-                sample = sorted({round(at) for at in np.linspace(0, len(samples) - 1, FLOOR_SAMPLE)})
-                self.reference.prepare([samples[number].arrays for number in sample], TWINS)
+                self.reference.prepare([samples[number].arrays for number in floor_sample(len(samples))], TWINS)
             step(f"input {done} of {count}")
             yield outputs
         step("measuring the noise floor")
@@ -159,15 +158,15 @@ def compare_tensors(graph: Graph, samples: Samples, runner: Runner) -> Parity:
 
 
 def short_samples(deployment: Deployment, inputs: Any) -> Samples:
-    """A few of the user's inputs, then seeded ones: inputs meant for timing are often blank."""
+    """A few of the user's inputs, then some that are known to move the model: those for timing are often blank."""
     graph, context = deployment.source, deployment.context
     given = load_samples(inputs, graph, context.resolve)
     own = given[: 0 if inputs is None else None : -(-len(given) // _SHORT_OWN_INPUTS)]
-    if "seeded" not in deployment.memo:
+    if not deployment.proven_samples and "seeded" not in deployment.memo:
         with judging(graph, given, Settings(), context.lease) as judge:
             deployment.memo["seeded"] = judge.seeded(SHORT_INPUTS)
-    seeded: Samples = deployment.memo["seeded"]
-    return own + seeded[: SHORT_INPUTS - len(own)]
+    telling: Samples = deployment.proven_samples or deployment.memo["seeded"]
+    return own + telling[: SHORT_INPUTS - len(own)]
 
 
 def judge_runs(
@@ -182,6 +181,15 @@ def judge_runs(
     with judging(deployment.source, samples, settings, deployment.context.lease) as judge:
         findings = errors_in(judge.parity(samples, replay(outputs), numbers=numbers).findings)
     return [replace(finding, evidence=(*finding.evidence, when)) for finding in findings]
+
+
+def spread(numbers: Sequence[int], count: int) -> list[int]:
+    """At most `count` of them, evenly spaced from the first to the last."""
+    return sorted({numbers[round(at)] for at in np.linspace(0, len(numbers) - 1, count)})
+
+
+def floor_sample(count: int) -> list[int]:
+    return spread(range(count), FLOOR_SAMPLE)
 
 
 def replay(outputs: Iterable[Sequence[Array]]) -> Runner:

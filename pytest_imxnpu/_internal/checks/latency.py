@@ -9,6 +9,7 @@ from ..lab.surroundings import Command
 from ..report.table import percent
 from . import budgets as rules
 from .check import checking, require_count, require_number
+from .commands import command_line
 from .deployment import Deployment
 from .judging import judge_runs, short_samples
 from .model import Model, deployment_of
@@ -89,7 +90,8 @@ def assert_latency(
         check.findings += deployment.not_delegated() or short_parity(deployment, given)
         if not errors_in(check.findings):
             check.findings += judge_runs(deployment, samples, witnesses, "while it was timed")
-        check.findings += rules.findings_of(timing, verdicts, deployment.name, _whereabouts(deployment))
+        profile = command_line("profile", deployment, deployment.context.board_options)
+        check.findings += rules.findings_of(timing, verdicts, profile, _whereabouts(deployment))
         check.findings += timing.findings
     return replace(timing, findings=tuple(check.findings))
 

@@ -15,8 +15,8 @@ from ..judge.verdict import OVERALL_LIMIT
 from ..lab.board import StrPath
 from .check import checking
 from .deployment import Deployment
+from .judging import SHORT_INPUTS, Settings, floor_sample, judging, path_argument, replay, short_samples, spread
 from .judging import Parity as Parity
-from .judging import Settings, judging, path_argument, replay, short_samples
 from .model import Model, deployment_of
 from .references import can_vouch, require_place
 
@@ -55,7 +55,10 @@ def assert_parity(
         check.inputs = inputs
         if can_vouch(deployment, samples[0].arrays):
             with judging(graph, samples, settings, context.lease, reference) as judge:
-                parity = judge.parity(judge.with_companions(None if inputs is None else samples), deployment.run)
+                samples = judge.with_companions(None if inputs is None else samples)
+                parity = judge.parity(samples, deployment.run)
+            if not parity.findings and len(samples) >= SHORT_INPUTS:
+                deployment.proven_samples = samples.pick(spread(floor_sample(len(samples)), SHORT_INPUTS)).held()
             check.findings += parity.findings
             check.metrics.update(parity.metrics)
             check.summary = f"{parity.metrics['floor_ratio']:.1f}x floor"

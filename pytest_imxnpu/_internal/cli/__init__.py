@@ -14,7 +14,7 @@ from ..progress import on_terminal
 _COMMANDS = {
     "init": "write a boards.yaml and a first test",
     "doctor": "say what a board is, what it lacks and whether its NPU works",
-    "check": "check one model on a board: a gate without a file",
+    "check": "check that a model is right, on the NPU and within its budgets",
     "inspect": "describe a model, and what of it would run on an NPU",
     "convert": "convert a model for a platform, with no board attached",
     "explain": "say what the lines of a board's log mean",
@@ -23,6 +23,7 @@ _COMMANDS = {
     "report": "merge the records or JUnit files of several jobs into one verdict",
     "diff": "say what got worse between two records or baselines",
 }
+_EPILOG = "With no board, try: imxnpu check MODEL --board sim:imx95. `imxnpu COMMAND --help` says more."
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,15 +32,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A log or a name may hold what the terminal cannot show.
             stream.reconfigure(errors="backslashreplace")
-    parser = argparse.ArgumentParser(prog="imxnpu", description="Tools for TFLite models on NXP i.MX NPUs.")
+    parser = argparse.ArgumentParser(
+        prog="imxnpu", description="Tools for TFLite models on NXP i.MX NPUs.", epilog=_EPILOG
+    )
     parser.add_argument("--version", action="version", version=version("pytest-imxnpu"))
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(title="commands", dest="command", required=True, metavar="COMMAND")
     for name, summary in _COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary)
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         if name in argv[:1]:  # Import only the chosen one: some need numpy or Fabric.
             module = importlib.import_module(f".{name}", __name__)
             module.add_arguments(command)
-    arguments = parser.parse_args(argv)
+    arguments = parser.parse_args(argv or ["--help"])
     try:
         with on_terminal():
             status = int(module.run(arguments))

@@ -12,6 +12,8 @@ from ..lab.leases import Leases
 from ..lab.selection import select, with_faults
 from ..progress import step, working
 
+BOARD_HELP = "root@HOST, a board or platform of boards.yaml, or the simulator, such as sim:imx95"
+
 
 def add_inventory_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(

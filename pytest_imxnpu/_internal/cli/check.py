@@ -1,6 +1,7 @@
 """`imxnpu check`: a gate without a file. pytest runs it, and its exit status is pytest's."""
 
 import argparse
+import functools
 import glob
 import json
 import os
@@ -14,43 +15,50 @@ import pytest
 from ..checks.check import require_number
 from ..errors import ConfigError
 from ..graph.model import read_graph
-from .boards import add_inventory_option, inventory_path
+from .boards import BOARD_HELP, add_inventory_option, inventory_path
 
 _LIMITS = {
     "delegation": {"min_fraction": "the share of MACs that must be on the NPU (default: 0.9)"},
     "latency": {
-        **{f"{name}_ms": f"a budget for the {name} time" for name in ("median", "p90", "p95", "p99", "max")},
+        **{
+            f"{name}_ms": f"a budget for the {name} of the inference times"
+            for name in ("median", "p90", "p95", "p99", "max")
+        },
         "first_ms": "a budget for the first inference",
-        "min_fps": "the least rate",
+        "min_fps": "the least number of inferences a second",
         "min_speedup": "the least speed-up over the board's CPU",
     },
     "accuracy": {"min_score": "the least score on --dataset", "max_drop": "the most that the NPU may lose on it"},
 }
-_PYTEST_FILES = ("--npu-json", "--npu-html", "--npu-baseline", "--npu-save-baseline", "--junitxml")
+_FOR_PYTEST = {
+    "--npu-html": ("FILE", "write the results as one page"),
+    "--npu-json": ("FILE", "write the results as JSON"),
+    "--junitxml": ("FILE", "write the results as JUnit"),
+    "--npu-baseline": ("FILE", "fail each check that is worse than in this baseline"),
+    "--npu-save-baseline": ("FILE", "add the passed checks to this baseline"),
+    "--npu-fault": ("NAME", "give a simulated board a fault, such as constant-output"),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s MODEL --board BOARD [--inputs PATH] [options]"
+    parser.epilog = "Parity and delegation are always checked. Exit status: 1 for a failed check, 4 for bad input."
     parser.add_argument("model", type=Path, metavar="MODEL", help="the unconverted .tflite file")
-    parser.add_argument("--board", action="append", required=True, help="as for pytest; repeatable")
-    parser.add_argument("--inputs", type=Path, help="a folder, pattern or file; default: seeded ones")
+    parser.add_argument("--board", action="append", required=True, help=f"{BOARD_HELP}; repeatable")
+    parser.add_argument("--inputs", type=Path, metavar="PATH", help="a folder, pattern or file; default: seeded ones")
     parser.add_argument("--converted", type=Path, metavar="FILE", help="your own conversion of the model")
-    parser.add_argument("--dataset", type=Path, help="labelled inputs, for --min-score and --max-drop")
-    for limits in _LIMITS.values():
-        for name, text in limits.items():
-            parser.add_argument(f"--{name.replace('_', '-')}", type=float, metavar="N", help=text)
     add_inventory_option(parser)
+    groups = {kind: parser.add_argument_group(kind) for kind in (*_LIMITS, "reports and more")}
+    groups["accuracy"].add_argument("--dataset", type=Path, metavar="PATH", help="labelled inputs")
+    for kind, limits in _LIMITS.items():
+        for name, text in limits.items():
+            groups[kind].add_argument(f"--{name.replace('_', '-')}", type=float, metavar="N", help=text)
     # Each of these adds itself to pytest's arguments.
-    for flag in (*_PYTEST_FILES, "--npu-fault"):
-        parser.add_argument(
-            flag,
-            action="append",
-            dest="for_pytest",
-            type=f"{flag}={{}}".format,
-            metavar="FILE" if flag in _PYTEST_FILES else "NAME",
-            help="as for pytest",
-        )
+    add = functools.partial(groups["reports and more"].add_argument, dest="for_pytest")
+    for flag, (metavar, text) in _FOR_PYTEST.items():
+        add(flag, action="append", type=f"{flag}={{}}".format, metavar=metavar, help=text)
     flag = "--npu-require-hardware"
-    parser.add_argument(flag, action="append_const", dest="for_pytest", const=flag, help="as for pytest")
+    add(flag, action="append_const", const=flag, help="fail unless every board is hardware")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -20,7 +20,7 @@ from ..platforms import paths
 from ..platforms.releases import KNOWN_ISSUES, RELEASES
 from ..report.record import TestRecord, plain
 from ..report.regressions import flat_stack
-from .boards import add_board_options, holding
+from .boards import BOARD_HELP, add_board_options, holding
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Examination:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("board", metavar="BOARD", help="as for pytest's --board, such as evk-3 or root@evk")
+    parser.add_argument("board", metavar="BOARD", help=BOARD_HELP)
     parser.add_argument("--json", action="store_true", help="print everything, with the raw facts, for a bug report")
     add_board_options(parser)
 

@@ -30,7 +30,7 @@ _BOARD_ONLY = ("converted", "threads", "runs", "flag", "npu_fault")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, nargs="?", metavar="MODEL", help="the unconverted .tflite file")
-    parser.add_argument("--board", help="run the benchmark_model of this board, named as for pytest")
+    parser.add_argument("--board", help=f"run the benchmark_model of this board: {boards.BOARD_HELP}")
     parser.add_argument(
         "--log", type=Path, action="append", metavar="FILE", help="read a saved run of benchmark_model or label_image"
     )

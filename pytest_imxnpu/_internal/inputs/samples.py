@@ -42,6 +42,10 @@ class Source:
     how: str
     read: Callable[[], tuple[tuple[Array, ...], Frame | None]]
 
+    @classmethod
+    def holding(cls, name: str, how: str, arrays: tuple[Array, ...]) -> "Source":
+        return cls(name, how, lambda: (arrays, None))
+
 
 class Samples(Sequence[Sample]):
     """Holds no tensors: each access reads the sample again."""
@@ -77,6 +81,10 @@ class Samples(Sequence[Sample]):
 
     def pick(self, indices: Iterable[int]) -> "Samples":
         return Samples(self.sources[index] for index in indices)
+
+    def held(self) -> "Samples":
+        """Read now, for when their files may change or go."""
+        return Samples(Source.holding(source.name, source.how, source.read()[0]) for source in self.sources)
 
 
 def load_samples(inputs: Any, graph: Graph, resolve: Resolve = Path, *, at_least: int = 1) -> Samples:

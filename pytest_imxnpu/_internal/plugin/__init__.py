@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -72,6 +73,13 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         except ConfigError as error:
             path, line, _ = item.location
             raise pytest.UsageError(f"{path}:{(line or 0) + 1}: {item.name}: {error}") from None
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    """pytest shows the reason for a skip only when asked to."""
+    count = sum(markers.NO_BOARD in str(report.longrepr) for report in terminalreporter.stats.get("skipped", ()))
+    if count and "s" not in terminalreporter.reportchars:
+        terminalreporter.write_line(f"imxnpu: skipped {count}, as each {markers.NO_BOARD}.", yellow=True)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -29,7 +29,7 @@ def _npu_context(request: pytest.FixtureRequest, _npu_variant: None) -> Iterator
     lab = request.config.stash.get(state.LAB, None)
     if lab is None:
         pytest.skip(NO_BOARD)
-    from ..checks.bisect.command import board_options
+    from ..checks.commands import board_options
 
     item = request.node
     context = lab.context_for(item)

@@ -170,7 +170,7 @@ class Investigation:
 
     def _inputs_of(self, cut: Cut, values: Sequence[_Values], how: str) -> Samples:
         named = zip(self._samples.names, values, strict=True)
-        return Samples(_held(name, how, tuple(known[index] for index in cut.inputs)) for name, known in named)
+        return Samples(Source.holding(name, how, tuple(known[index] for index in cut.inputs)) for name, known in named)
 
     def _values_before(self, operator: int, compute: Callable[[Graph, Samples], Runs]) -> list[_Values]:
         """For each sample, the tensors that are live when `operator` starts."""
@@ -220,12 +220,7 @@ def _stage(result: Result) -> int:
 def few_of(samples: Samples, telling: Sequence[int]) -> Samples:
     """Those that showed the fault best, and a spread of the others."""
     spread = range(0, len(samples), max(1, len(samples) // SHORT_INPUTS))
-    chosen = samples.pick(sorted(list(dict.fromkeys([*telling, *spread]))[:SHORT_INPUTS]))
-    return Samples(_held(sample.name, chosen.preprocessing, sample.arrays) for sample in chosen)
-
-
-def _held(name: str, how: str, arrays: tuple[Array, ...]) -> Source:
-    return Source(name, how, lambda: (arrays, None))
+    return samples.pick(sorted(list(dict.fromkeys([*telling, *spread]))[:SHORT_INPUTS])).held()
 
 
 def _labelled(cut: Cut, indices: list[int]) -> Graph:

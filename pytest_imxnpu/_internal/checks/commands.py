@@ -1,4 +1,4 @@
-"""The `imxnpu bisect` command that goes with a failed check, ready to paste in any folder."""
+"""The `imxnpu` commands that go with a failed check, ready to paste in any folder."""
 
 import contextlib
 import os
@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ...errors import ModelError
-from ...findings import Finding, errors_in
-from ...graph.model import read_graph
-from ...lab.delegate import option_texts
-from ...lab.inventory import Inventory, load_inventory
-from ...lab.lease import Lease
-from ..deployment import Deployment
+from ..errors import ModelError
+from ..findings import Finding, errors_in
+from ..graph.model import read_graph
+from ..lab.delegate import option_texts
+from ..lab.inventory import Inventory, load_inventory
+from ..lab.lease import Lease
+from .deployment import Deployment
 
 _SEARCHABLE = ("output-mismatch", "dead-output", "crash", "timeout", "invoke-failed")
 
@@ -30,6 +30,11 @@ def board_options(lease: Lease, inventory: Path | None) -> tuple[str, ...]:
     return tuple(words)
 
 
+def command_line(command: str, deployment: Deployment, options: Sequence[str]) -> str:
+    words = ["imxnpu", command, str(deployment.source.path.absolute()), *options]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
 def with_bisect_command(
     findings: Sequence[Finding], deployment: Deployment, board: Sequence[str], inputs: object, saved: str | None
 ) -> list[Finding]:
@@ -41,13 +46,12 @@ def with_bisect_command(
     searchable = errors and all(error.code in _SEARCHABLE for error in errors)
     if not (board and searchable and deployment.delegate.kind == "npu") or deployment.prepared.own_file:
         return list(findings)
-    words = ["imxnpu", "bisect", str(deployment.source.path.absolute()), *board]
+    words = list(board)
     if isinstance(inputs, str | os.PathLike):
         words += ["--inputs", str(deployment.context.resolve(inputs).absolute())]
     elif saved:
         words += ["--inputs", str(Path(saved, "inputs").absolute())]
-    words += _model_options(deployment)
-    command = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    command = command_line("bisect", deployment, [*words, *_model_options(deployment)])
     last = replace(errors[-1], next_step=f"{errors[-1].next_step}\n  To find the operator: {command}".lstrip())
     return [last if finding is errors[-1] else finding for finding in findings]
 
