@@ -246,6 +246,7 @@ def test_a_place_that_is_taken_away_is_left_at_once_and_never_power_cycled(job, 
     wait_until((pytester.path / "holding").exists)
     lab.call("ReleasePlace", placename="left")
     wait_until(lambda: not left.image.processes(), 5)
+    wait_until(lambda: lab.owners)  # It goes on to the other place, though this one is still free.
     lab.client("-p", "left", "acquire")
     (entry,) = finish(running)
     assert boards_of([*entry["attempts"], entry]) == ["left", "right"]
