@@ -82,7 +82,7 @@ class Retries:
 
     def _note(self, attempt: _Attempt, item: pytest.Item, when: str, error: BaseException) -> None:
         attempt.had_no_board |= when == "setup" and not self._lab.gave_board_to(item)
-        loss = _loss_in(error)
+        loss = next((f for cause in _chain(error) for f in _losses(cause)), None)
         if loss is None or attempt.had_no_board or any(isinstance(e, _VERDICTS) for e in _chain(error)):
             attempt.failed_otherwise = True
         elif isinstance(error, BoardError) and (model := self._killer(attempt, item, loss)):
@@ -119,13 +119,9 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def _loss_in(error: BaseException) -> Finding | None:
-    """One that names a model wins: others may come from cleaning up on the board that has gone."""
-    from ..lab.client import model_running_at
-
-    findings = [finding for cause in _chain(error) if isinstance(cause, BoardError) for finding in cause.findings]
-    losses = [finding for finding in findings if (finding.code, finding.blame) == ("board-lost", "lab")]
-    return min(losses, key=lambda loss: model_running_at(loss) is None, default=None)
+def _losses(error: BaseException) -> list[Finding]:
+    findings = error.findings if isinstance(error, BoardError) else ()
+    return [finding for finding in findings if (finding.code, finding.blame) == ("board-lost", "lab")]
 
 
 def _retried(loss: Finding) -> Finding:
