@@ -1,5 +1,6 @@
 """Places of a real coordinator. Each job runs with labgrid's own pytest plugin beside ours."""
 
+import collections
 import contextlib
 import os
 import re
@@ -246,12 +247,34 @@ def test_a_place_that_is_taken_away_is_left_at_once_and_never_power_cycled(job, 
     wait_until((pytester.path / "holding").exists)
     lab.call("ReleasePlace", placename="left")
     wait_until(lambda: not left.image.processes(), 5)
-    wait_until(lambda: lab.owners)  # It goes on to the other place, though this one is still free.
     lab.client("-p", "left", "acquire")
     (entry,) = finish(running)
     assert boards_of([*entry["attempts"], entry]) == ["left", "right"]
     assert "taken away" in finding(entry["attempts"][0], "board-lost")["message"]
     assert (lab.owners, left.restarts, left.image.processes()) == ({"left": "desk/someone"}, [], [])
+
+
+def test_a_kicked_place_is_not_taken_back_at_once(job, lab, pytester):
+    job({"place": "left"}, "def test_it(board): Path('holding').touch(); board.run('sleep 50')")
+    wait_until((pytester.path / "holding").exists)
+    lab.call("ReleasePlace", placename="left")
+    wait_until(lambda: not lab.boards["left"].image.processes(), 5)
+    time.sleep(1.5)
+    assert all_given_back(lab)
+
+
+def test_trying_a_dead_board_does_not_cost_a_waiter_its_turn_again_and_again(job, lab):
+    lab.client("-p", "right", "acquire")
+    lab.boards["left"].power_off()
+    try:
+        running = job(TAGS, f"from pytest_imxnpu._internal.lab import search\nsearch._REST_SECONDS = 0\n{ANY}")
+        seen = collections.Counter()
+        # A holder gives way only to a reservation that has stood for some time.
+        wait_until(lambda: seen.update(each.token for each in lab.reservations) or 30 in seen.values(), 20)
+        lab.call("ReleasePlace", placename="right")
+        assert boards_of(finish(running)) == ["right"]
+    finally:
+        lab.boards["left"].power_on()
 
 
 def test_a_run_outlives_its_coordinator(job, lab, pytester, tmp_path):

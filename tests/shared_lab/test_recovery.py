@@ -1,18 +1,12 @@
 """Retries, and bringing a board back no further than the inventory allows."""
 
-import contextlib
-import fcntl
-import os
 import signal
 import socket
-import threading
 
 import pytest
 from junitparser import JUnitXml
 from shared_lab.jobs import boards_of, finding, finish
 from support.servers import wait_until
-
-from pytest_imxnpu._internal.lab import search
 
 HELPERS = """
     from pathlib import Path
@@ -203,27 +197,6 @@ def test_a_board_whose_npu_stays_wedged_leaves_its_pool(run_tests, inventory, ra
     assert (result.codes, boards_of(result.record)) == (["timeout"], ["first", "second"])
     assert finding(result.record[1], "board-unhealthy")["severity"] == "warning"
     assert first.restarts == []
-
-
-def test_a_sick_board_does_not_cost_a_waiter_its_turn_again_and_again(run_tests, inventory, rack, monkeypatch):
-    monkeypatch.setattr(search, "_REST_SECONDS", 0)
-    sick, busy = rack(), rack()
-    inventory(sick=sick.entry(recover={"reboot": "exit 1"}), busy=busy.entry())
-    (folder := busy.image.root / "tmp/imxnpu-lock").mkdir()
-    source = CRASH_THEN_HEALTHY.format(sick.wedge)
-    holder, tickets = os.open(folder, os.O_RDONLY), []
-    fcntl.flock(holder, fcntl.LOCK_EX)
-
-    def give_way_to_a_steady_waiter():
-        """As a holder does, whose turn ends only once someone has waited for some time."""
-        with contextlib.suppress(AssertionError):
-            wait_until(lambda: tickets.extend(folder.glob("ticket-*")) or tickets[-30:-29] == tickets[-1:] != [], 40)
-        os.close(holder)
-
-    threading.Thread(target=give_way_to_a_steady_waiter).start()
-    result = run_tests(source, "--board=imx8mp")
-    assert boards_of(result.record) == ["sick", "busy"]
-    assert tickets[-30] == tickets[-1]
 
 
 def test_a_board_that_stays_down_is_power_cycled_by_the_command(run_tests, inventory, evk):
