@@ -1,6 +1,6 @@
 """How often is parity's verdict right? Judges synthetic runs of the corpus's models, correct and broken.
 
-    IMXNPU_TEST_DATA=... python benchmarks/verdicts.py [--part tuning|held-out] [--verbose] [NAME ...]
+    IMXNPU_TEST_DATA=... python benchmarks/verdicts.py [--part tuning|held-out] [--inputs COUNT] [--verbose] [NAME ...]
 
 No NPU is involved: see synthetic_runs.py. The runs are cached, so a second call only judges them again.
 """
@@ -11,19 +11,26 @@ import hashlib
 import os
 import tempfile
 from pathlib import Path
+from unittest import mock
 
+import held_out_runs
 import numpy as np
 import synthetic_runs
 from layerwise import run_whole
-from synthetic_runs import BORDERLINE, BROKEN, CORRECT, HELD_OUT_BROKEN, Bench
+from PIL import Image
+from synthetic_runs import BORDERLINE, Bench
 
 from pytest_imxnpu import ModelError, compare
 from pytest_imxnpu._internal.checks.judging import SHORT_INPUTS, Settings, judging
 from pytest_imxnpu._internal.graph.model import read_graph
 from pytest_imxnpu._internal.inputs import load_samples
+from pytest_imxnpu._internal.inputs.samples import seeded_samples
+from pytest_imxnpu._internal.judge import comparison
 from pytest_imxnpu._internal.judge.aspects import cosine, rms
 from pytest_imxnpu._internal.judge.encoding import Encoding
+from pytest_imxnpu._internal.judge.floor import Floor
 from pytest_imxnpu._internal.judge.store import Store, digest
+from pytest_imxnpu._internal.judge.verdict import OVERALL_LIMIT, SINGLE_LIMIT
 
 # No threshold was chosen with these in view.
 HELD_OUT = (
@@ -37,7 +44,10 @@ FIXED_RULES = {
     "PSNR at least 30 dB": lambda ours, theirs: np.mean((ours - theirs) ** 2.0) <= np.abs(ours).max() ** 2.0 / 1000,
 }
 OURS = "pytest-imxnpu"
-RECIPES = hashlib.sha256(Path(synthetic_runs.__file__).read_bytes()).hexdigest()
+RECIPES = hashlib.sha256(
+    b"".join(Path(runs.__file__).read_bytes() for runs in (synthetic_runs, held_out_runs))
+).hexdigest()
+LIMITS = {"floor_ratio": OVERALL_LIMIT, "worst_input_floor_ratio": SINGLE_LIMIT, "pattern_ratio": 1}
 
 
 def input_sets(graph, corpus):
@@ -59,6 +69,35 @@ def input_sets(graph, corpus):
     yield "seeded", seeded
 
 
+def other_inputs(graph, corpus, count):
+    """Random crops of the pictures, or else seeded inputs that nobody chose."""
+    random = np.random.default_rng(count)
+    with judging(graph, load_samples(None, graph), Settings()):
+        pass  # It refuses a model that the host cannot run.
+    if len(graph.inputs) > 1 or graph.inputs[0].shape[-1] != 3:
+        yield "seeded", seeded_samples(graph, 200 + count)[200:]
+        return
+    files, crops = [file for file in sorted((corpus / "images").iterdir()) if file.suffix != ".txt"], []
+    for file in random.choice(files, count):
+        with Image.open(file) as picture:
+            size = random.uniform(0.5, 1, 2) * picture.size
+            corner = random.random(2) * (picture.size - size)
+            crops.append(picture.crop((*corner, *(corner + size))))
+    yield "real", load_samples(crops, graph)
+
+
+def measuring_each_floor_once():
+    """For the runs on one set of inputs. The floor does not depend on the run, and takes most of the time."""
+    floors = {}
+
+    def floor(task, reference, inputs, twins):
+        if (key := (tuple(inputs), twins)) not in floors:
+            floors[key] = Floor(task, reference, inputs, twins)
+        return floors[key]
+
+    return mock.patch.object(comparison, "Floor", floor)
+
+
 def cached(bench, name, make):
     store, width = Store(), len(bench.graph.outputs)
     key = digest([array for arrays in bench.samples for array in arrays], RECIPES, bench.graph.sha256, name)
@@ -74,23 +113,23 @@ def errors(graph, expected, actual):
     return np.array([table.mean(0), table.max(0)])
 
 
-def cases(bench, reference, faults):
+def cases(bench, reference, rounding, faults):
     """Each run's name, its outputs, and whether it is `correct`, `borderline`, `broken` or broken but `faint`.
 
     A fault counts where it moves some value by over one step. It is faint if a correct run differs at least as much.
     """
     graph = bench.graph
-    correct = {name: outputs for name, make in CORRECT.items() if (outputs := cached(bench, name, make))}
+    correct = {name: outputs for name, make in rounding.items() if (outputs := cached(bench, name, make))}
     yield from ((name, outputs, "correct") for name, outputs in correct.items())
     yield from (
         (name, outputs, "borderline") for name, make in BORDERLINE.items() if (outputs := cached(bench, name, make))
     )
     healthy = correct["XNNPACK kernels"]
-    rounding = np.max([errors(graph, reference, outputs) for outputs in correct.values()], axis=0)
+    noise = np.max([errors(graph, reference, outputs) for outputs in correct.values()], axis=0)
     for name, make in faults.items():
         outputs = cached(bench, name, make)
         if outputs and any(np.any(e.forgive_one_step(a, b) != a) for e, a, b in pairs(graph, healthy, outputs)):
-            yield name, outputs, "broken" if np.any(errors(graph, healthy, outputs) > rounding) else "faint"
+            yield name, outputs, "broken" if np.any(errors(graph, healthy, outputs) > noise) else "faint"
 
 
 def pairs(graph, expected, actual):
@@ -100,63 +139,34 @@ def pairs(graph, expected, actual):
             yield encoding, encoding.real(one), encoding.real(other)
 
 
-def judge_model(path, corpus, faults):
-    """For each run: its inputs, name and truth, whether each rule rejects it, and our `Parity`."""
-    graph = read_graph(path)
-    for kind, samples in input_sets(graph, corpus):
-        bench = Bench(graph, [sample.arrays for sample in samples])
-        reference = cached(bench, "reference", lambda b: run_whole(b.graph.content, b.samples, "BUILTIN_REF"))
-        if not any(np.any(array) for outputs in reference for array in outputs):
-            print(f"{path.name}: left out, as it gives zero for every input on the CPU")
-            continue
-        for name, outputs, truth in cases(bench, reference, faults):
+def judge_inputs(graph, samples, recipes):
+    """For each run: its name and truth, whether each rule rejects it, and our `Parity`."""
+    bench = Bench(graph, [sample.arrays for sample in samples])
+    reference = cached(bench, "reference", lambda b: run_whole(b.graph.content, b.samples, "BUILTIN_REF"))
+    if not any(np.any(array) for outputs in reference for array in outputs):
+        print(f"{graph.path.name}: left out, as it gives zero for every input on the CPU")
+        return
+    rounding = {name: make for runs in recipes for name, make in runs.CORRECT.items()}
+    faults = {name: make for runs in recipes for name, make in runs.BROKEN.items()}
+    inputs = [dict(enumerate(arrays)) for arrays in bench.samples]
+    with measuring_each_floor_once():
+        for name, outputs, truth in cases(bench, reference, rounding, faults):
             with tempfile.TemporaryDirectory() as folder:
-                parity = compare(path, [dict(enumerate(arrays)) for arrays in bench.samples], outputs, save_to=folder)
+                parity = compare(graph.path, inputs, outputs, save_to=folder)
             # `inconclusive` is a false alarm on a correct run, and no catch on a broken one.
             caught = any(finding.code in ("dead-output", "output-mismatch") for finding in parity.findings)
             rejects = {OURS: not parity.ok if truth == "correct" else caught}
             for rule, holds in FIXED_RULES.items():
                 rejects[rule] = not all(holds(ours, theirs) for _, ours, theirs in pairs(graph, reference, outputs))
-            yield kind, name, truth, rejects, parity
+            yield name, truth, rejects, parity
 
 
 def rejected(rows, rule, *truths):
-    verdicts = [rejects[rule] for truth, rejects in rows if truth in truths]
+    verdicts = [rejects[rule] for truth, rejects, _ in rows if truth in truths]
     return f"{sum(verdicts)} of {len(verdicts)} ({np.mean(verdicts):.1%})" if verdicts else "none"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", help="only models whose names contain one of these")
-    parser.add_argument("--part", choices=("tuning", "held-out"))
-    parser.add_argument("--verbose", action="store_true", help="print each wrong verdict")
-    arguments = parser.parse_args()
-    if not os.environ.get("IMXNPU_TEST_DATA"):
-        parser.error("IMXNPU_TEST_DATA must name the folder that holds corpus/")
-    corpus = Path(os.environ["IMXNPU_TEST_DATA"], "corpus")
-    results = collections.defaultdict(list)
-    for path in sorted((corpus / "models").rglob("*.tflite"), key=lambda path: path.stat().st_size):
-        part = "held-out" if path.name.startswith(HELD_OUT) else "tuning"
-        if arguments.part not in (None, part) or not any(name in path.name for name in arguments.names or [""]):
-            continue
-        faults = BROKEN | ({} if arguments.part == "tuning" else HELD_OUT_BROKEN)
-        try:
-            for kind, name, truth, rejects, parity in judge_model(path, corpus, faults):
-                for group in [
-                    "all",
-                    f"{kind} inputs",
-                    f"{part} models",
-                    *["held-out faults"] * (name in HELD_OUT_BROKEN),
-                ]:
-                    results[group].append((truth, rejects))
-                if arguments.verbose and rejects[OURS] == (truth in ("correct", "borderline")):
-                    ratios = ", ".join(
-                        f"{parity.metrics[key]:.1f}" for key in ("floor_ratio", "worst_input_floor_ratio")
-                    )
-                    codes = " ".join({finding.code for finding in parity.findings}) or "passed"
-                    print(f"{truth}: {path.stem}, {kind}: {name} ({ratios}): {codes}", flush=True)
-        except ModelError:
-            print(f"{path.name}: left out, as the host cannot run it")
+def report(results):
     columns = {
         "False alarms": ["correct"],
         "Faults caught": ["broken", "faint"],
@@ -167,6 +177,42 @@ def main():
     for group, rows in sorted(results.items()):
         for rule in [OURS, *(FIXED_RULES if group == "all" else ())]:
             print(f"| {group} | {rule} | {' | '.join(rejected(rows, rule, *truths) for truths in columns.values())} |")
+    for at, (name, limit) in enumerate(LIMITS.items()):
+        worst = max((ratios[at] for truth, _, ratios in results["all"] if truth == "correct"), default=0)
+        print(f"The highest {name} of a correct run is {worst:.2f}, and its limit {limit:g}.")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", help="only models whose names contain one of these")
+    parser.add_argument("--part", choices=("tuning", "held-out"))
+    parser.add_argument("--inputs", type=int, metavar="COUNT", help="use this many other inputs than the usual ones")
+    parser.add_argument("--verbose", action="store_true", help="print each wrong verdict")
+    arguments = parser.parse_args()
+    if not os.environ.get("IMXNPU_TEST_DATA"):
+        parser.error("IMXNPU_TEST_DATA must name the folder that holds corpus/")
+    corpus = Path(os.environ["IMXNPU_TEST_DATA"], "corpus")
+    recipes = [synthetic_runs] if arguments.part == "tuning" else [synthetic_runs, held_out_runs]
+    results = collections.defaultdict(list)
+    for path in sorted((corpus / "models").rglob("*.tflite"), key=lambda path: path.stat().st_size):
+        part = "held-out" if path.name.startswith(HELD_OUT) else "tuning"
+        if arguments.part not in (None, part) or not any(name in path.name for name in arguments.names or [""]):
+            continue
+        graph = read_graph(path)
+        sets = other_inputs(graph, corpus, arguments.inputs) if arguments.inputs else input_sets(graph, corpus)
+        try:
+            for kind, samples in sets:
+                for name, truth, rejects, parity in judge_inputs(graph, samples, recipes):
+                    ratios = [parity.metrics[key] for key in LIMITS]
+                    unseen = ["held-out runs"] * (name in held_out_runs.CORRECT | held_out_runs.BROKEN)
+                    for group in ["all", f"{kind} inputs", f"{part} models", *unseen]:
+                        results[group].append((truth, rejects, ratios))
+                    if arguments.verbose and rejects[OURS] == (truth in ("correct", "borderline")):
+                        codes = " ".join({finding.code for finding in parity.findings}) or "passed"
+                        print(f"{truth}: {path.stem}, {kind}: {name} {np.round(ratios, 2)}: {codes}", flush=True)
+        except ModelError:
+            print(f"{path.name}: left out, as the host cannot run it")
+    report(results)
 
 
 if __name__ == "__main__":

@@ -195,12 +195,12 @@ def test_the_cache_spares_a_second_run_survives_damage_and_stays_bounded(picture
     runs, run = [], Cpu.run
     monkeypatch.setattr(Cpu, "run", lambda *arguments: runs.append(1) or run(*arguments))
     first = compare(MODEL, pictures[::4], outputs[::4])
-    assert len(runs) == 4 * 9
+    assert len(runs) == 4 * 13
     assert compare(MODEL, pictures[::4], outputs[::4]) == first
-    assert len(runs) == 4 * 9
+    assert len(runs) == 4 * 13
     damaged = next((tmp_path / "references").iterdir())
     damaged.write_bytes(damaged.read_bytes()[:-3] + b"abc")
     monkeypatch.setattr(store, "MAX_BYTES", 10 * 4096)
     assert compare(MODEL, pictures[::4], outputs[::4]) == first
-    assert len(runs) == 4 * 9 + 1
+    assert len(runs) == 4 * 13 + 1
     assert len(list((tmp_path / "references").iterdir())) == 10

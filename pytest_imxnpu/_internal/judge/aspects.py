@@ -23,6 +23,8 @@ class Aspect:
     outputs: tuple[int, ...]
     jumpy: bool = False
     slack: ClassVar[float] = 1
+    # Whether each value means the same for every input, as a row in a list of detections does not.
+    in_place: ClassVar[bool] = True
 
     def distances(self, expected: Reading, actual: Reading) -> Array:
         """The overall distance first, then any that show what it would dilute. Always of the same length."""
@@ -38,6 +40,25 @@ class Aspect:
 
     def describe(self, expected: Reading, actual: Reading) -> str:
         raise NotImplementedError
+
+    def cells(self, expected: Reading, actual: Reading) -> Array:
+        """The run's values, with the CPU's in place of any that mean nothing."""
+        return np.asarray(actual[self.name])
+
+    def steps(self, values: Array) -> Array:
+        """The precision of each value."""
+        return np.asarray((np.abs(values) + np.abs(values).mean()) / 512)
+
+    def evened(self, values: Array) -> Array:
+        """On a scale on which rounding moves all values alike."""
+        return values
+
+    def evened_steps(self, values: Array) -> Array:
+        steps, evened = self.steps(values), self.evened(values)
+        return np.asarray(np.maximum(self.evened(values + steps) - evened, evened - self.evened(values - steps)))
+
+    def squares(self, one: Array, other: Array) -> Array:
+        return np.asarray(np.square(one - other))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +77,9 @@ class Values(Aspect):
         if self.channels and error.ndim > self.axis and error.shape[self.axis] == self.channels:
             by_channel = np.sqrt(squares.mean(tuple(axis for axis in range(error.ndim) if axis != self.axis)))
         return np.concatenate([[overall, self._robust(expected, actual, error)], by_channel])
+
+    def steps(self, values: Array) -> Array:
+        return np.asarray(np.maximum(super().steps(values), self.step or 0))
 
     def _robust(self, expected: Reading, actual: Reading, error: Array) -> float:
         """A distance that a few values which jump, or which are far larger than the rest, hardly move."""
@@ -105,6 +129,10 @@ class Confidences(Values):
     def least(self, expected: Reading, nudged: Reading) -> Array:
         return np.append(super().least(expected, nudged)[:-1], 0.2)
 
+    def evened(self, values: Array) -> Array:
+        scores, margin = np.clip(values, 0, 1), 2 * (self.step or 1 / 1024)
+        return np.asarray(np.log((scores + margin) / (1 - scores + margin)))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Probabilities(Values):
@@ -113,14 +141,14 @@ class Probabilities(Values):
     # A few classes make up the whole distance, so it scatters more.
     slack: ClassVar[float] = 1.15
 
-    def logarithm(self, values: Array) -> Array:
+    def evened(self, values: Array) -> Array:
         return np.asarray(np.log(np.maximum(values, 0) + 4 * (self.step or 1 / 1024)))
 
     def distances(self, expected: Reading, actual: Reading) -> Array:
         wanted, got = aligned(expected[self.name], actual[self.name])
         roots = np.sqrt(np.maximum(wanted, 0)) - np.sqrt(np.maximum(got, 0))
         total = abs(got.sum(dtype=float) - wanted.sum(dtype=float))
-        return np.array([rms(self.logarithm(wanted) - self.logarithm(got)), rms(roots), total])
+        return np.array([rms(self.evened(wanted) - self.evened(got)), rms(roots), total])
 
     def least(self, expected: Reading, nudged: Reading) -> Array:
         # An error of two steps weighs far more on a logarithm near zero than it does on a plain value.
@@ -141,6 +169,12 @@ class Labels(Aspect):
 
     def jump(self, expected: Reading) -> float:
         return 2 / max(2, int(expected[self.name].size))
+
+    def steps(self, values: Array) -> Array:
+        return np.full(values.shape, 0.15)
+
+    def squares(self, one: Array, other: Array) -> Array:
+        return np.asarray(one != other, float)
 
     def describe(self, expected: Reading, actual: Reading) -> str:
         wanted, got = aligned(expected[self.name], actual[self.name])

@@ -10,15 +10,18 @@ import numpy as np
 
 from ..lab.loaded import Array
 from .aspects import aligned
-from .measuring import Answer, Noise, Observation, distances, measure_noise, measure_twin, observe
+from .floor import Floor
+from .measuring import Answer, Observation, distances, observe
+from .patterns import Pattern
 from .reference import Reference
-from .response import Response
 from .task import Task
-from .twins import MORE_TWINS, TWINS, Twin
+from .twins import MISTAKEN_TWINS, MORE_TWINS, TWINS, Twin
 from .verdict import Evidence, Verdict, weigh
 
 FLOOR_SAMPLE = 16
 _KEPT_PER_ASPECT = 3
+# An input is a new one, and no near copy of the one before, if this share of its values differ.
+_FRESH = 0.25
 
 # Takes inputs, and gives the outputs for each in the same order. It may read ahead.
 Runner = Callable[[Iterable[Sequence[Array]]], Iterable[Sequence[Array]]]
@@ -79,31 +82,32 @@ def compare_runs(
     tally = _Tally(task, set(sample if numbers is None else ()))
     runs = _beside_reference(reference, (samples[number] for number in order), runner)
     for number, (given, expected, actual) in zip(order, runs, strict=True):
-        tally.add(number, given.name, Answer(task, expected), Answer(task, actual))
+        tally.add(number, given, Answer(task, expected), Answer(task, actual))
         if watch:
             watch(number, given, expected, actual)
     # In a large set, the few inputs that move the model at all could lie between those of the sample.
     sample = sorted({*sample, tally.most_unusual[1]})
-    noise, answers, twin_responses = _measure_floor(task, reference, samples, sample, TWINS)
-    response = np.ones(len(task.aspects))
+
+    def floor_of(chosen: Sequence[int], more: Sequence[Twin]) -> Floor:
+        return Floor(task, reference, {number: samples[number].arrays for number in chosen}, (*TWINS, *more))
+
+    floor = floor_of(sample, MISTAKEN_TWINS if numbers is None else ())
+    noise, patterns = dict(floor.noise), [list[Pattern]() for _ in task.aspects]
     if numbers is None and not any(tally.observations[number].invalid for number in sample):
-        readings = [Answer(task, tally.kept[number][1]).reading for number in sample]
-        response = Response(task.aspects, [answer.reading for answer in answers]).of(readings)
-    spread = [distances(task, answer.reading, answers[at - 1].seen_from(answer)) for at, answer in enumerate(answers)]
+        patterns = floor.patterns([Answer(task, tally.kept[number][1]).reading for number in sample])
     evidence = Evidence(
         aspects=task.aspects,
         observations=tally.observations,
         sample=sample,
         noise=noise,
-        spread=spread,
+        spread=floor.spread,
         behind=tally.behind,
-        response=response,
-        twin_responses=twin_responses,
+        patterns=patterns,
         per_run=numbers is not None,
     )
     looked_at: set[int] = set()
     while suspects := _suspects(verdicts := weigh(evidence), evidence, looked_at):
-        noise.update(_measure_floor(task, reference, samples, suspects, TWINS + MORE_TWINS)[0])
+        noise.update(floor_of(suspects, MORE_TWINS).noise)
         looked_at.update(suspects)
     return Comparison(task, tally.names, evidence, verdicts, tally.kept)
 
@@ -119,23 +123,6 @@ def _suspects(verdicts: Sequence[Verdict], evidence: Evidence, looked_at: set[in
     return list(dict.fromkeys(number for _, number in sorted(ranked)))[:FLOOR_SAMPLE]
 
 
-def _measure_floor(
-    task: Task, reference: Reference, samples: Sequence[Input], numbers: Sequence[int], twins: Sequence[Twin]
-) -> tuple[dict[int, Noise], list[Answer], Array]:
-    """Each input's noise, the CPU's answers, and each twin's response."""
-    inputs = [samples[number].arrays for number in numbers]
-    answers = [Answer(task, reference.run(arrays)) for arrays in inputs]
-    response = Response(task.aspects, [answer.reading for answer in answers])
-    by_twin, responses = [], []
-    for twin in twins:
-        started = [reference.start(arrays, twin) for arrays in inputs]
-        others = [Answer(task, outputs()) for outputs in started]
-        by_twin.append([measure_twin(answer, other) for answer, other in zip(answers, others, strict=True)])
-        responses.append(response.of([other.reading for other in others]))
-    by_input = zip(numbers, answers, zip(*by_twin, strict=True), strict=True)
-    return {number: measure_noise(answer, rows) for number, answer, rows in by_input}, answers, np.array(responses)
-
-
 class _Tally:
     """Holds a few numbers for every run, and tensors for a bounded few."""
 
@@ -148,12 +135,16 @@ class _Tally:
         self._task, self._sample = task, sample
         self._first: Answer | None = None
         self._before: tuple[Answer, Answer] | None = None
+        self._fed: Sequence[Array] = ()
         self._worst: list[list[tuple[float, int]]] = [[] for _ in task.aspects]
         self._odd: list[int] = []
 
-    def add(self, number: int, name: str, expected: Answer, actual: Answer) -> None:
-        run, observation = len(self.names), observe(number, expected, actual, self._before)
-        self.names.append(name)
+    def add(self, number: int, given: Input, expected: Answer, actual: Answer) -> None:
+        fresh = any(
+            np.not_equal(*aligned(*pair)).mean() > _FRESH for pair in zip(given.arrays, self._fed, strict=False)
+        )
+        run, observation = len(self.names), observe(number, expected, actual, self._before, fresh=fresh)
+        self.names.append(given.name)
         self.observations.append(observation)
         if self._before and run in self._sample and not observation.invalid:
             self.behind[run] = distances(self._task, self._before[0].reading, actual.seen_from(self._before[0]))
@@ -162,7 +153,7 @@ class _Tally:
         unusual = sum(float(np.abs(np.subtract(*aligned(*pair))).mean()) for pair in pairs)
         self.most_unusual = max(self.most_unusual, (unusual, number))
         self._keep(run, observation, expected, actual)
-        self._before = (expected, actual)
+        self._before, self._fed = (expected, actual), given.arrays
 
     def _keep(self, run: int, observation: Observation, expected: Answer, actual: Answer) -> None:
         self.kept[run] = (expected.raw, actual.raw)

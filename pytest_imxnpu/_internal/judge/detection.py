@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ MOST_DETECTIONS = 50
 _SAME_OBJECT = 0.5
 # Within this of a threshold, rounding decides whether a detection is there.
 _MARGIN = 0.1
+# Losing this share of the detections, and this many, is worth a warning even where rounding explains it.
+_NOTABLE_LOSS, _FEWEST_LOST = 0.3, 5
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ def _seek(sought: Detections, among: Detections) -> Array:
 @dataclass(frozen=True, kw_only=True)
 class Matched(Aspect):
     part: str
+    in_place: ClassVar[bool] = False
 
     def distances(self, expected: Reading, actual: Reading) -> Array:
         matches = _Matches.of(expected, actual)
@@ -112,29 +115,40 @@ class Matching(Task):
         return {"detections": found, **parts}
 
     def score(self, expected: Reading, actual: Reading) -> Sequence[float]:
-        """Over both sides: detections matched, not matched, set aside, and the matched ones' summed overlap."""
+        """Over both sides: detections matched, not matched, set aside, and the matched ones' summed overlap.
+
+        Then how many each side has.
+        """
         matches = _Matches.of(expected, actual)
         cutoff = max(self.threshold, expected["detections"].cutoff, actual["detections"].cutoff)
         counted = matches.scores >= self.threshold
         matched = counted & (matches.same_class > 0)
         missed = ~matched & (matches.scores >= cutoff + _MARGIN)
-        return matched.sum(), missed.sum(), (counted & ~matched & ~missed).sum(), matches.overlap[matched].sum()
+        set_aside = counted & ~matched & ~missed
+        sides = [int(np.sum(side["detections"].scores >= self.threshold)) for side in (expected, actual)]
+        return matched.sum(), missed.sum(), set_aside.sum(), matches.overlap[matched].sum(), *sides
 
     def summarize(self, scores: Scores) -> dict[str, Any]:
-        matched, missed, set_aside, overlap = scores.inputs.sum(0)
+        matched, missed, set_aside, overlap, on_cpu, found = scores.inputs.sum(0)
         return {
             "agreement": matched / (matched + missed) if matched + missed else 1.0,
             "score_threshold": self.threshold,
+            "detections": int(found),
+            "detections_on_cpu": int(on_cpu),
             "detections_matched": int(matched + 1) // 2,
             "detections_unmatched": int(missed),
             "detections_set_aside": int(set_aside),
             "mean_iou": overlap / matched if matched else None,
         }
 
+    def caveat(self, scores: Array) -> str:
+        on_cpu, found = scores.sum(0)[-2:] if self.has_agreement else (0, 0)
+        lost = on_cpu - found >= max(_FEWEST_LOST, _NOTABLE_LOSS * on_cpu)
+        return f"{found:.0f} detections, and {on_cpu:.0f} on the CPU" if lost else ""
+
     def remark(self, expected: Reading, actual: Reading) -> str:
-        counts = [np.count_nonzero(side["detections"].scores >= self.threshold) for side in (actual, expected)]
-        missed = self.score(expected, actual)[1]
-        return f"{counts[0]} detections, and {counts[1]} on the CPU; {missed} have no match on the other side"
+        _, missed, _, _, on_cpu, found = self.score(expected, actual)
+        return f"{found} detections, and {on_cpu} on the CPU; {missed} have no match on the other side"
 
     def view(self, reading: Reading, other: Reading) -> dict[str, Any]:
         found = reading["detections"].best(20, self.threshold)
@@ -164,6 +178,12 @@ class Detection(Matching):
                 for part, (position, rows) in head.rows.items()
             ]
         self.aspects += self.match({part: (position,) for part, position in head.places.items()})
+
+    def impossible(self, expected: Sequence[Array], actual: Sequence[Array]) -> dict[int, str]:
+        at = self._head.places.get("count")
+        if at is None or np.any(expected[at] % 1) or not np.any(actual[at] % 1):
+            return {}
+        return {at: "a count of detections that is no whole number"}
 
     def read(self, reals: Sequence[Array]) -> dict[str, Any]:
         dense = self._head.parts(reals) if isinstance(self._head, YoloHead) else {}

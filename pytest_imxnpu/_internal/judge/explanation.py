@@ -17,11 +17,27 @@ _NAMED_INPUTS = 3
 _DOCTOR = "Run `imxnpu doctor` on the board: if its known-good model fails too, the stack is at fault, not this model."
 _NOT_RUN = "The NPU did not run the graph, or never got the input: a converter that does not match the BSP, or low CMA."
 _STALE = "The output is read before the NPU has written it, or a cache is not flushed."
+_REPEAT = "stale for {count} of {total} inputs: an exact copy of the answer before"
+_MISCOMPUTED = "A layer is computed wrongly, or a tensor's layout or scale is mixed up."
+_SOMETIMES = "An overflow that only some inputs reach, or an intermittent fault."
+_AGAIN = "Run it again: the same inputs point to an overflow, and others to memory, power or heat."
+_PATTERNS = {
+    "part": ("further from the CPU's in one part than rounding explains", _MISCOMPUTED, _DOCTOR),
+    "stuck": ("stuck in part: values that vary on the CPU are the same for every input", _MISCOMPUTED, _DOCTOR),
+    "swap": ("mixed up between {count} inputs: each has another's answer", "Answers come out of order.", _AGAIN),
+    "response": ("not following the input, as the CPU's answer does", _MISCOMPUTED, _DOCTOR),
+    "mistake": (
+        "what the CPU gives for inputs with {mistake}",
+        "The model got other tensors than those that it is compared on.",
+        "Check how the application fills the input tensor: the order of the colours, and the type.",
+    ),
+}
 _DEATHS = {
     "constant": ("the same for all {total} inputs, while the CPU's answer varies", _NOT_RUN),
     "zero": ("all zero for {count} of {total} inputs, unlike the CPU's answer", _NOT_RUN),
     "flat": ("one value throughout for {count} of {total} inputs, unlike the CPU's answer", _NOT_RUN),
-    "repeat": ("stale for {count} of {total} inputs: an exact copy of the answer before", _STALE),
+    "repeat": (_REPEAT, _STALE),
+    "copy": (_REPEAT, _STALE),
     "behind": ("stale: each answer belongs to the input before", _STALE),
 }
 
@@ -74,9 +90,23 @@ def doubts_about(comparison: Comparison) -> list[Finding]:
     unproven = [task.keys[position] for position in sorted(outputs - proven - task.steady_outputs)]
     unproven += [v.aspect.name for v in comparison.verdicts if v.aspect.name == "scores" and not v.informative]
     if not unproven:
-        return []
+        return _losses(comparison)
     message = f"These inputs hardly move the model's {' or '.join(unproven)}: a fault there could go unseen."
-    return [Finding(code="weak-inputs", severity="warning", blame="config", message=message, next_step=next_step)]
+    weak = Finding(code="weak-inputs", severity="warning", blame="config", message=message, next_step=next_step)
+    return [weak, *_losses(comparison)]
+
+
+def _losses(comparison: Comparison) -> list[Finding]:
+    caveat = comparison.task.caveat(np.array([run.score for run in comparison.evidence.observations], float))
+    finding = Finding(
+        code="quantization-loss",
+        severity="warning",
+        blame="model",
+        message=f"The run has {caveat}.",
+        cause="The model is so coarsely quantized that another way of rounding can do this.",
+        next_step="Measure the loss with assert_accuracy. Quantizing it with more care makes it steadier.",
+    )
+    return [finding] if caveat else []
 
 
 def _dead(comparison: Comparison, verdict: Verdict) -> Finding:
@@ -92,25 +122,30 @@ def _dead(comparison: Comparison, verdict: Verdict) -> Finding:
 
 
 def _mismatch(comparison: Comparison, verdict: Verdict) -> Finding:
-    total = len(comparison.names)
-    if verdict.drifts:
+    total, failed = len(comparison.names), [pattern for pattern in verdict.patterns if pattern.ratio > 1]
+    runs: Sequence[int] = range(total)
+    # A known mistake explains everything else.
+    pattern = next((pattern for pattern in failed if pattern.mistake), None)
+    if not pattern and verdict.overall > OVERALL_LIMIT:
         extent = f"{verdict.overall:.1f} times the noise floor from the CPU's; the limit is {OVERALL_LIMIT:g}"
-        if verdict.response is not None and verdict.overall <= OVERALL_LIMIT:
-            extent = f"not following the input: a correlation of {verdict.response:.2f} with the CPU's changes"
-        cause = "A layer is computed wrongly, or a tensor's layout or scale is mixed up."
-        next_step = _DOCTOR
-    else:
+        cause, next_step = _MISCOMPUTED, _DOCTOR
+    elif not pattern and verdict.outliers:
         extent = (
             f"wrong for {len(verdict.outliers)} of {total} inputs, by up to {verdict.ratios.max():.1f} times "
             f"the noise floor; the limit for one input is {SINGLE_LIMIT:g}"
         )
-        cause = "An overflow that only some inputs reach, or an intermittent fault."
-        next_step = "Run it again: the same inputs point to an overflow, and others to memory, power or heat."
+        runs, cause, next_step = verdict.outliers, _SOMETIMES, _AGAIN
+    else:
+        pattern = pattern or failed[0]
+        runs = [comparison.evidence.sample[row] for row in pattern.rows] or runs
+        state, cause, next_step = _PATTERNS[pattern.kind]
+        extent = state.format(count=len(runs), total=total, mistake=pattern.mistake)
+        extent += f"; that is {pattern.ratio:.1f} times the limit for such a pattern"
     return Finding(
         code="output-mismatch",
         blame="stack",
         message=f"{_subject(verdict)} {extent}.",
-        evidence=_worst(comparison, verdict, range(total) if verdict.drifts else verdict.outliers),
+        evidence=_worst(comparison, verdict, runs),
         cause=cause,
         next_step=next_step,
     )

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ..lab.loaded import Array
-from .aspects import Aspect, Reading, Values, aligned, cosine, rms
+from .aspects import Aspect, Labels, Reading, Values, aligned, cosine, rms
 from .decoder import Undecodable
 from .task import Task
 
@@ -30,6 +30,7 @@ class Answer:
     def reading(self) -> Reading:
         return self.task.read(self.reals)
 
+    @cached_property
     def nudged(self) -> Reading:
         """The reading after the least change that counts."""
         try:
@@ -40,7 +41,7 @@ class Answer:
             return self.reading
 
     def least(self) -> list[Array]:
-        nudged = self.nudged()
+        nudged = self.nudged
         return [aspect.least(self.reading, nudged) for aspect in self.task.aspects]
 
     def seen_from(self, expected: "Answer") -> Reading:
@@ -63,7 +64,8 @@ class Noise:
 class Observation:
     """One run on the input `number`. The lists have an entry for each aspect; `errors` has a row for each output.
 
-    `signs` holds `zero`, `flat` or `repeat` where the values are so and the CPU's are clearly not.
+    `signs` holds `zero`, `flat` or `repeat` where the values are so and the CPU's are clearly not. A `copy` is a
+    repeat that chance cannot explain.
     `errors` holds the largest difference, the RMS difference, and the cosine.
     """
 
@@ -92,18 +94,21 @@ def measure_noise(expected: Answer, rows: Sequence[tuple[list[Array], Sequence[f
         twins=[np.array(column) for column in zip(*(row for row, _ in rows), strict=True)],
         least=expected.least(),
         jumps=[aspect.jump(expected.reading) for aspect in task.aspects],
-        scores=[*(score for _, score in rows), task.score(expected.reading, expected.nudged())],
+        scores=[*(score for _, score in rows), task.score(expected.reading, expected.nudged)],
     )
 
 
-def observe(number: int, expected: Answer, actual: Answer, before: tuple[Answer, Answer] | None) -> Observation:
-    """`before` is the pair for the input that ran just before."""
+def observe(
+    number: int, expected: Answer, actual: Answer, before: tuple[Answer, Answer] | None, *, fresh: bool
+) -> Observation:
+    """`before` is the pair for the input that ran just before. A `fresh` input is clearly another than that."""
     task, wanted = expected.task, expected.reading
     invalid = {
         position: "NaN or infinity where the CPU has a number, or the reverse"
         for position, (ours, theirs) in enumerate(zip(expected.raw, actual.raw, strict=True))
         if theirs.dtype.kind in "fc" and np.not_equal(*aligned(~np.isfinite(ours), ~np.isfinite(theirs))).any()
     }
+    invalid = task.impossible(expected.reals, actual.reals) | invalid
     try:
         got, exact = actual.seen_from(expected), actual.reading
         last = (before[0].reading, before[1].reading) if before else None
@@ -113,7 +118,7 @@ def observe(number: int, expected: Answer, actual: Answer, before: tuple[Answer,
     return Observation(
         number=number,
         distances=distances(task, wanted, got),
-        signs=[_sign(aspect, wanted, exact, last) for aspect in task.aspects],
+        signs=[_sign(aspect, wanted, exact, last, fresh=fresh) for aspect in task.aspects],
         checksums=[zlib.crc32(exact[aspect.name].tobytes()) for aspect in task.aspects],
         errors=np.array([_errors(expected, actual, position) for position in range(len(actual.raw))]),
         score=task.score(wanted, exact),
@@ -121,15 +126,26 @@ def observe(number: int, expected: Answer, actual: Answer, before: tuple[Answer,
     )
 
 
-def _sign(aspect: Aspect, expected: Reading, actual: Reading, before: tuple[Reading, Reading] | None) -> str:
+def _sign(
+    aspect: Aspect, expected: Reading, actual: Reading, before: tuple[Reading, Reading] | None, *, fresh: bool
+) -> str:
     wanted, got = expected[aspect.name], actual[aspect.name]
     if got.size > 1 and wanted.size > 1 and got.min() == got.max() and wanted.min() < wanted.max():
         return "flat" if got.any() else "zero"
     if before and np.array_equal(got, before[1][aspect.name]):
         changes = np.count_nonzero(np.not_equal(*aligned(wanted, before[0][aspect.name])))
+        if fresh and changes >= _MANY_VALUES and _is_intricate(aspect, got):
+            return "copy"
         precise = isinstance(aspect, Values) and not (aspect.step or aspect.jumpy)
         return "repeat" if changes >= (2 if precise else _MANY_VALUES) else ""
     return ""
+
+
+def _is_intricate(aspect: Aspect, values: Array) -> bool:
+    """Unlike an answer that has faded or saturated, as those to two inputs may both do."""
+    if isinstance(aspect, Labels):
+        return bool(np.count_nonzero(np.diff(values.ravel())) >= 10 * _MANY_VALUES)
+    return len(np.unique(values)) >= _MANY_VALUES
 
 
 def _errors(expected: Answer, actual: Answer, position: int) -> list[float]:

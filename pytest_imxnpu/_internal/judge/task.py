@@ -48,6 +48,14 @@ class Task:
         """Metrics over all inputs. `agreement`, from 0 to 1, is the main one."""
         return {}
 
+    def impossible(self, expected: Sequence[Array], actual: Sequence[Array]) -> dict[int, str]:
+        """By output, what it holds that no rounding could lead to."""
+        return {}
+
+    def caveat(self, scores: Array) -> str:
+        """What a run within the noise floor still loses, from each input's score."""
+        return ""
+
     def remark(self, expected: Reading, actual: Reading) -> str:
         """How one input's answers differ, in the task's own terms."""
         return ""

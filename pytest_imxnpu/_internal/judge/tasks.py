@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ..lab.loaded import Array
 from .aspects import Aspect, Labels, Probabilities, Reading, Values, aligned, cosine
 from .task import Scores, Task
 
-_CONFIDENT, _SURE = 0.3, 0.5
+_ABSENT, _CONFIDENT, _SURE = 0.02, 0.3, 0.5
 # A keypoint agrees when it lies within this share of the picture.
 _NEAR = 0.05
 
@@ -55,11 +55,26 @@ class Classification(Task):
         return {"scores": [(label, scores[label]) for label in _ranking(np.maximum(scores, others), 6)]}
 
     def _comparable(self, values: Array) -> Array:
-        return (self._aspect.logarithm(values) if isinstance(self._aspect, Probabilities) else values).ravel()
+        return (self._aspect.evened(values) if isinstance(self._aspect, Probabilities) else values).ravel()
 
 
 def _ranking(scores: Array, count: int) -> Array:
     return np.argsort(-scores.astype(float), kind="stable")[:count]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mask(Labels):
+    """Rounding can give a whole region another class, and fray its outline, but not break it into specks."""
+
+    def distances(self, expected: Reading, actual: Reading) -> Array:
+        return np.append(super().distances(expected, actual), abs(self._outline(actual) - self._outline(expected)))
+
+    def least(self, expected: Reading, nudged: Reading) -> Array:
+        return np.append(super().least(expected, nudged), 0.08 + 4 / np.sqrt(max(1, expected[self.name].size)))
+
+    def _outline(self, reading: Reading) -> float:
+        labels = reading[self.name].ravel()
+        return float(np.count_nonzero(labels[1:] != labels[:-1]) / max(1, labels.size))
 
 
 class Segmentation(Task):
@@ -70,9 +85,12 @@ class Segmentation(Task):
     def __init__(self, graph: Graph, position: int) -> None:
         super().__init__(graph)
         self._position = position
-        self._mask = self.keys[position] if self.encodings[position].is_label else "mask"
-        if self._mask == "mask":
-            self.aspects.append(Labels(name="mask", outputs=(position,), jumpy=True))
+        if self.encodings[position].is_label:
+            self._mask = self.keys[position]
+            self.aspects[position] = Mask(name=self._mask, outputs=(position,), jumpy=self.encodings[position].jumpy)
+        else:
+            self._mask = "mask"
+            self.aspects.append(Mask(name="mask", outputs=(position,), jumpy=True))
 
     def read(self, reals: Sequence[Array]) -> dict[str, Any]:
         reading, encoding = super().read(reals), self.encodings[self._position]
@@ -114,6 +132,12 @@ class Keypoints(Aspect):
 
     def least(self, expected: Reading, nudged: Reading) -> Array:
         return np.clip(self.distances(expected, nudged), float(np.abs(expected["keypoints"]).max()) / 200, None)
+
+    def cells(self, expected: Reading, actual: Reading) -> Array:
+        return np.where(expected["keypoint scores"][:, None] < _ABSENT, expected[self.name], actual[self.name])
+
+    def steps(self, values: Array) -> Array:
+        return np.full(values.shape, np.abs(values).max() / 256)
 
     def describe(self, expected: Reading, actual: Reading) -> str:
         confident = expected["keypoint scores"] >= _CONFIDENT
@@ -167,6 +191,8 @@ class Pose(Task):
 @dataclass(frozen=True, kw_only=True)
 class Direction(Aspect):
     """Where no embedding turns by more than some angle, no angle between two changes by more than twice that."""
+
+    in_place: ClassVar[bool] = False  # The output itself has the same values.
 
     def distances(self, expected: Reading, actual: Reading) -> Array:
         return np.array([np.arccos(np.clip(cosine(expected[self.name], actual[self.name]), -1, 1))])

@@ -4,8 +4,10 @@ A layer rounds `accumulator * multiplier` to a whole step, so adding a fraction 
 at which it rounds up, and nothing else.
 """
 
+import copy
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,12 +21,33 @@ from ..lab.loaded import Array, Kernels
 _WITH_BIAS = dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"), (0, 1, 2)) | {
     "TRANSPOSE_CONV": (2, 1, 3)
 }
+_ROUNDING = (
+    *_WITH_BIAS,
+    *("BATCH_MATMUL", "ADD", "SUB", "MUL", "AVERAGE_POOL_2D", "MEAN", "RESIZE_BILINEAR", "LEAKY_RELU", "PRELU"),
+    *("LOGISTIC", "TANH", "HARD_SWISH", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
+)
 _HALF_PRECISION = 2.0**-11
+
+
+def _red_for_blue(array: Array) -> Array | None:
+    axis = next((axis for axis in (-1, -3) if array.ndim > 2 and array.shape[axis] == 3), None)
+    return None if axis is None else np.ascontiguousarray(np.flip(array, axis))
+
+
+def _sign_bit(array: Array) -> Array | None:
+    return (array.view(np.uint8) ^ 0x80).view(array.dtype) if array.dtype in (np.int8, np.uint8) else None
+
+
+_MISTAKES = {"red and blue swapped": _red_for_blue, "int8 and uint8 mixed up": _sign_bit}
 
 
 @dataclass(frozen=True)
 class Twin:
-    """Rounding leans by `lean` steps everywhere, and by up to `by_layer` and `by_channel` more, either way."""
+    """Rounding leans by `lean` steps everywhere, and by up to `by_layer` and `by_channel` more, either way.
+
+    A `grain` sends each layer's output through a grid of about that many steps, which adds noise to single values.
+    A twin with a `mistake` is no correct implementation: it shows what that way of feeding the model wrongly does.
+    """
 
     kernels: Kernels = "default"
     seed: int = 0
@@ -32,9 +55,11 @@ class Twin:
     by_layer: float = 0
     by_channel: float = 0
     dither: bool = False
+    grain: float = 0
+    mistake: str = ""
 
     def model(self, graph: Graph) -> bytes:
-        if not (self.lean or self.by_layer or self.by_channel):
+        if not (self.lean or self.by_layer or self.by_channel or self.grain):
             return graph.content
         random, model = np.random.RandomState(self.seed), unpack(graph)
         for subgraph, raw in zip(graph.subgraphs, model.subgraphs, strict=True):
@@ -44,10 +69,19 @@ class Twin:
                     buffer.data = values.view(np.uint8)
                     raw.tensors[index].buffer = len(model.buffers)
                     model.buffers.append(buffer)
+        if self.grain:
+            _coarsen(graph, model, self.grain * random.uniform(0.85, 1.15, len(graph.operators)))
         return pack(model)
+
+    def applies(self, arrays: Sequence[Array]) -> bool:
+        """Whether its mistake, if it has one, can be made with such inputs."""
+        return not self.mistake or any(_MISTAKES[self.mistake](array) is not None for array in arrays)
 
     def inputs(self, graph: Graph, arrays: Sequence[Array]) -> Sequence[Array]:
         """Dither stands in for the rounding of layers that have no bias to move."""
+        if self.mistake:
+            changed = map(_MISTAKES[self.mistake], arrays)
+            arrays = [old if new is None else new for old, new in zip(arrays, changed, strict=True)]
         if not self.dither:
             return arrays
         random = np.random.RandomState(self.seed)
@@ -84,16 +118,43 @@ REFERENCE = Twin("reference")
 # The first only dithers its input: the verdict measures against it how much the inputs differ.
 TWINS = (
     Twin("optimized", seed=1, dither=True),
-    Twin(seed=2, by_channel=0.5),
     Twin(seed=3, by_channel=1, dither=True),
     Twin(seed=4, by_channel=1),
     Twin(seed=5, by_layer=0.5, by_channel=0.5),
     Twin(seed=6, by_layer=0.5, by_channel=0.5, dither=True),
     Twin(seed=7, lean=0.5, by_channel=0.25),
     Twin(seed=8, lean=-0.5, by_channel=0.25),
+    Twin(seed=20, grain=2.6),
+    Twin(seed=21, grain=2.6, by_channel=0.25),
+    Twin(seed=22, grain=2.6, by_channel=0.25, dither=True),
 )
+MISTAKEN_TWINS = tuple(replace(TWINS[0], mistake=mistake) for mistake in _MISTAKES)
 # For a second look at an input that stands out: it may sit on a near tie that the first twins all missed.
-MORE_TWINS = tuple(Twin(seed=10 + n, lean=(0.25, -0.25)[n % 2], by_channel=0.75, dither=n < 4) for n in range(8))
+MORE_TWINS = tuple(
+    Twin(seed=10 + n, lean=(0.25, -0.25)[n % 2], by_channel=0.75, dither=n < 4, grain=2.3 if n > 5 else 0)
+    for n in range(8)
+)
+
+
+def _coarsen(graph: Graph, model: Any, grains: Array) -> None:
+    """Two QUANTIZE operators after each layer, there and back. Zero stays zero, as after a ReLU it must."""
+    main, code, operators = model.subgraphs[0], schema.BuiltinOperator.QUANTIZE, []
+    model.operatorCodes.append(schema.OperatorCodeT(deprecatedBuiltinCode=code, builtinCode=code))
+    for operator, raw, grain in zip(graph.operators, main.operators, grains, strict=True):
+        operators.append(raw)
+        tensor = graph.tensors[operator.outputs[0]] if operator.type in _ROUNDING else None
+        if tensor and tensor.scale and tensor.type in ("int8", "uint8", "int16"):
+            fine, coarse = (copy.copy(main.tensors[tensor.index]) for _ in range(2))
+            coarse.quantization = copy.copy(coarse.quantization)
+            coarse.quantization.scale = np.array([tensor.scale * grain], np.float32)
+            path = [len(main.tensors), len(main.tensors) + 1, tensor.index]
+            main.tensors += [fine, coarse]
+            raw.outputs = path[:1]
+            operators += [
+                schema.OperatorT(opcodeIndex=len(model.operatorCodes) - 1, inputs=[source], outputs=[target])
+                for source, target in itertools.pairwise(path)
+            ]
+    main.operators = operators
 
 
 def _dithered(array: Array, tensor: Tensor, random: np.random.RandomState) -> Array:

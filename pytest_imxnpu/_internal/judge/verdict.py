@@ -8,7 +8,7 @@ import numpy as np
 from ..lab.loaded import Array
 from .aspects import Aspect, Labels
 from .measuring import Noise, Observation
-from .response import noise_over_signal
+from .patterns import Pattern
 from .twins import TWINS
 
 # In multiples of the noise floor. benchmarks/verdicts.py measures what they lead to.
@@ -20,12 +20,13 @@ _SUSPECT_LIMIT = 1.25
 _INFORMATIVE_OVERALL, _INFORMATIVE_SINGLE = 1.25, 2.0
 # Or by this much more than they do for a copy of the input with one step of noise, where other rounding moves them far.
 _INFORMATIVE_OVER_DITHER = 2.5
-# The noise in a run's response may be this many times the worst twin's, and this large in any case.
-_RESPONSE_LIMIT, _RESPONSE_NOISE = 2.25, 1.0
 # A distance other than the first two is one of many, and one of many is often high by chance.
 _ONE_OF_MANY = 1.5
+# Likewise one run of many: the floor of each grows with their number, by a quarter for 500.
+_FEW_RUNS, _GROWTH = 16, 0.065
 # An answer that can jump does so now and then where no twin did.
 _JUMPS_PER_RUN = 0.02
+_GRAIN_MARGIN = 1.15
 _TINY = 1e-30
 
 
@@ -34,7 +35,7 @@ class Evidence:
     """`noise` has at least the inputs of `sample`, by number.
 
     For the inputs of the sample, and each aspect: `spread` is the distance to the CPU's answer to another input, and
-    `behind` that of the run from the CPU's answer to the input before. `response` is explained in its module.
+    `behind` that of the run from the CPU's answer to the input before. `patterns` has each aspect's.
     `per_run` judges each run on its own.
     """
 
@@ -44,8 +45,7 @@ class Evidence:
     noise: Mapping[int, Noise]
     spread: Sequence[Sequence[Array]]
     behind: Mapping[int, Sequence[Array]]
-    response: Array
-    twin_responses: Array
+    patterns: Sequence[Sequence[Pattern]]
     per_run: bool = False
 
 
@@ -53,7 +53,7 @@ class Evidence:
 class Verdict:
     """`overall` and `ratios`, one for each run, are distances over the floor. `outliers` and `dead` are runs.
 
-    `death` is `constant`, `behind`, `zero`, `flat`, `repeat` or empty. `response` is given only if it is wrong.
+    `death` is `constant`, `behind`, `zero`, `flat`, `repeat`, `copy` or empty. `patterns` has the worst first.
     """
 
     aspect: Aspect
@@ -64,11 +64,15 @@ class Verdict:
     death: str
     informative: bool
     jumps_allowed: int
-    response: float | None
+    patterns: Sequence[Pattern]
+
+    @property
+    def pattern_ratio(self) -> float:
+        return self.patterns[0].ratio if self.patterns else 0
 
     @property
     def drifts(self) -> bool:
-        return self.overall > OVERALL_LIMIT or self.response is not None
+        return self.overall > OVERALL_LIMIT or self.pattern_ratio > 1
 
     @property
     def wrong(self) -> bool:
@@ -87,8 +91,9 @@ class _Floor:
         self._units = typical + 0.1 * typical.mean(0) + 0.5 * least + _TINY
         scaled = twins / self._units[:, None]
         uncertainty = np.sqrt(scaled.var(1).sum(0)) / len(scaled)
-        self._overall = np.hypot(_mean(scaled).max(0) + uncertainty, (least / self._units).mean(0)) + _TINY
+        self._overall = np.hypot(_worst(_mean(scaled)) + uncertainty, (least / self._units).mean(0)) + _TINY
         self._dither = np.hypot(_mean(scaled)[0], (least / self._units).mean(0)) + _TINY
+        self._among_many = max(1, len(evidence.observations) / _FEW_RUNS) ** _GROWTH
         self._pooled = np.hypot(twins.mean(0).max(0), least.mean(0))
 
     def overall(self, distances: Sequence[Array]) -> float:
@@ -104,7 +109,7 @@ class _Floor:
         if noise := self._noise.get(number):
             own = np.hypot(noise.twins[self._index].max(0), noise.least[self._index] / 2)
             floor = np.maximum(np.maximum(own, floor), noise.jumps[self._index] / SINGLE_LIMIT if jumps else 0)
-        return float((distances / (floor * self._allowance + _TINY))[:first].max())
+        return float((distances / (floor * self._allowance * self._among_many + _TINY))[:first].max())
 
 
 def _mean(rows: Array) -> Array:
@@ -113,6 +118,12 @@ def _mean(rows: Array) -> Array:
     if len(ordered) > 1:
         ordered[-1] = ordered[-2]
     return np.asarray(ordered.mean(0))
+
+
+def _worst(by_twin: Array) -> Array:
+    """The twins with a grain differ only by chance, so their mean, with a margin, is steadier than their worst."""
+    grainy = np.array([bool(twin.grain) for twin in TWINS])
+    return np.asarray(np.maximum(by_twin[~grainy].max(0), _GRAIN_MARGIN * by_twin[grainy].mean(0)))
 
 
 def weigh(evidence: Evidence) -> list[Verdict]:
@@ -139,27 +150,25 @@ def _weigh(evidence: Evidence, index: int) -> Verdict:
     def is_dead(at: int, run: Observation) -> bool:
         # A weak mask may vanish through rounding alone.
         telling = run.signs[index] == "repeat" or not isinstance(aspect, Labels)
-        return at in outliers or (telling and floor.single(run.number, run.distances[index], first=2) > _SUSPECT_LIMIT)
+        far = telling and floor.single(run.number, run.distances[index], first=2) > _SUSPECT_LIMIT
+        return far or at in outliers or run.signs[index] == "copy"
 
     dead = [at for at, run in enumerate(runs) if run.signs[index] and is_dead(at, run)]
     death = runs[dead[0]].signs[index] if dead else ""
-    overall, response = 0.0, None
+    overall, patterns = 0.0, sorted(evidence.patterns[index], key=lambda pattern: -pattern.ratio)
     if not evidence.per_run:
         overall = floor.overall([runs[number].distances[index] for number in evidence.sample]) / aspect.slack
-        allowed = max(_RESPONSE_NOISE, _RESPONSE_LIMIT * noise_over_signal(evidence.twin_responses[:, index]).max())
-        if informative and noise_over_signal(evidence.response[index]) > allowed:
-            response = float(evidence.response[index])
         if informative and len({run.checksums[index] for run in runs}) == 1:
             death, dead = "constant", list(range(len(runs)))
-        elif informative and _lags(evidence, index):
+        elif informative and _lags(evidence, index, overall):
             death, dead = "behind", list(range(1, len(runs)))
-    return Verdict(aspect, overall, ratios, outliers, dead, death, informative, jumps_allowed, response)
+    return Verdict(aspect, overall, ratios, outliers, dead, death, informative, jumps_allowed, patterns)
 
 
-def _lags(evidence: Evidence, index: int) -> bool:
-    """Whether most runs are much nearer to the answer for the input before."""
+def _lags(evidence: Evidence, index: int, overall: float) -> bool:
+    """Whether most runs are much nearer to the answer for the input before. A few may be so by rounding."""
     nearer = [
         behind[index][0] < 0.6 * evidence.observations[number].distances[index][0]
         for number, behind in evidence.behind.items()
     ]
-    return len(nearer) >= 3 and sum(nearer) > 0.6 * len(nearer)
+    return len(nearer) >= (3 if overall > OVERALL_LIMIT / 1.5 else 7) and sum(nearer) > 0.6 * len(nearer)

@@ -1,0 +1,62 @@
+"""Run the twins on some inputs, and keep what they show of rounding. No run under test has a part in this."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from ..lab.loaded import Array
+from .aspects import Reading
+from .decoder import Undecodable
+from .measuring import Answer, distances, measure_noise, measure_twin
+from .patterns import Pattern, Patterns, Tables
+from .reference import Reference
+from .task import Task
+from .twins import Twin
+
+
+class Floor:
+    """`inputs` and `noise` are by the input's number."""
+
+    def __init__(
+        self, task: Task, reference: Reference, inputs: Mapping[int, Sequence[Array]], twins: Sequence[Twin]
+    ) -> None:
+        self._task, self._answers = task, [Answer(task, reference.run(arrays)) for arrays in inputs.values()]
+        self._tables = Tables(task.aspects, [answer.reading for answer in self._answers])
+        self._by_twin: dict[Twin, list[Array | None]] = {}
+        measured = []
+        for twin in twins:
+            if all(map(twin.applies, inputs.values())):
+                started = [reference.start(arrays, twin) for arrays in inputs.values()]
+                others = [Answer(task, outputs()) for outputs in started]
+                if not twin.mistake:
+                    measured.append(list(map(measure_twin, self._answers, others)))
+                with contextlib.suppress(Undecodable):  # A decoder may refuse what a mistake leads to.
+                    self._by_twin[twin] = self._tables.of([other.reading for other in others])
+        by_input = zip(inputs, self._answers, zip(*measured, strict=True), strict=True)
+        self.noise = {number: measure_noise(answer, rows) for number, answer, rows in by_input}
+
+    @cached_property
+    def spread(self) -> list[list[Array]]:
+        """For each input, the distances to the CPU's answer to another."""
+        answers = self._answers
+        return [distances(self._task, one.reading, answers[at - 1].seen_from(one)) for at, one in enumerate(answers)]
+
+    def patterns(self, readings: Sequence[Reading]) -> list[list[Pattern]]:
+        """For each aspect, from a run's readings of the same inputs."""
+        pairs = zip(self._patterns, self._tables.of(readings), strict=True)
+        return [[] if patterns is None or table is None else patterns.of(table) for patterns, table in pairs]
+
+    @cached_property
+    def _patterns(self) -> list[Patterns | None]:
+        expected = self._tables.of([answer.reading for answer in self._answers])
+        nudged = self._tables.of([answer.nudged for answer in self._answers])
+        found: list[Patterns | None] = []
+        for at, (aspect, ours, least) in enumerate(zip(self._task.aspects, expected, nudged, strict=True)):
+            tables = {twin: table for twin, row in self._by_twin.items() if (table := row[at]) is not None}
+            if ours is None or least is None or len(tables) < len(self._by_twin):
+                found.append(None)
+            else:
+                twins = [table for twin, table in tables.items() if not twin.mistake]
+                mistaken = {twin.mistake: table for twin, table in tables.items() if twin.mistake}
+                found.append(Patterns(aspect, ours, least, twins, mistaken))
+        return found
