@@ -54,6 +54,22 @@ def test_class_folders_through_pytest(run_tests):
     assert metrics["labels"] == "class folders; class names numbered in alphabetical order"
 
 
+def test_the_bisect_command_names_inputs_that_it_can_read(run_tests, pytester):
+    shutil.copytree(PICTURES, pytester.path / "set")
+    rows = [f"{file.parent.name}/{file.name},{file.parent.name}" for file in sorted(PICTURES.glob("*/*"))[::4]]
+    (pytester.path / "set/labels.csv").write_text("\n".join(rows))
+    source = """
+        import pytest
+        from pytest_imxnpu import assert_accuracy
+        @pytest.mark.parametrize("dataset", ["set", "set/labels.csv"])
+        def test_it(converted_model, dataset):
+            assert_accuracy(converted_model(MODEL), dataset, max_drop=1)
+    """
+    result = run_tests(source, "--board", "sim:imx8mp", "--npu-fault", "constant-output")
+    result.assert_outcomes(failed=2)
+    result.stdout.fnmatch_lines([f"*bisect * --inputs {pytester.path}/set", "*bisect * --inputs */inputs"])
+
+
 def test_a_csv_an_archive_and_arrays_score_alike(on_board, pictures, tmp_path):
     labels = np.repeat(range(4), 4)
     labels[[0, 5]] = 3

@@ -31,6 +31,8 @@ _NAMED_SAMPLES = 5
 # Quantization that costs more than this gets a warning, whatever the limits.
 _NOTABLE_LOSS = 0.05
 _EPSILON = 1e-9
+_LABEL_FILES = (".csv", ".tsv", ".txt", ".json")
+_PARITY_METRICS = ("preprocessing", "reference", "floor_ratio", "saved")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +95,8 @@ def assert_accuracy(
     known = Classes(graph, predictor.class_count, classes, context.resolve)
     labelled = load_dataset(dataset, labels, graph, known, context.resolve, boxes=predictor.detects)
     with checking(deployment, "accuracy") as check, contextlib.ExitStack() as stack:
+        # `imxnpu bisect` reads inputs, not label files. For those, its command names the saved tensors.
+        check.inputs = None if str(dataset).lower().endswith(_LABEL_FILES) else dataset
         if can_vouch(deployment, probe):
             unquantized = (
                 stack.enter_context(open_float_model(context.resolve(float_path), graph)) if float_path else None
@@ -102,7 +106,7 @@ def assert_accuracy(
             parity = judge.parity(labelled.samples, deployment.run, watch=scoring.add)
             accuracy = scoring.result()
             check.metrics.update(accuracy.metrics, min_score=min_score, max_drop=max_drop)
-            check.metrics.update({key: parity.metrics[key] for key in ("preprocessing", "reference", "floor_ratio")})
+            check.metrics.update({key: parity.metrics[key] for key in _PARITY_METRICS if key in parity.metrics})
             check.summary = f"{accuracy.metric} {accuracy.score:.3f}, CPU {accuracy.cpu_score:.3f}"
             check.summary += "" if accuracy.float_score is None else f", float {accuracy.float_score:.3f}"
             # The user's limits decide how far the output may stray, but dead output never passes.
