@@ -1,11 +1,19 @@
+from contextlib import closing
+
 import numpy as np
 import pytest
 
 from pytest_imxnpu import KNOWN_GOOD_INPUTS as PICTURES
 from pytest_imxnpu import KNOWN_GOOD_MODEL as MODEL
-from pytest_imxnpu import CheckFailed, RunError, assert_delegated, assert_latency, assert_parity, compare
+from pytest_imxnpu import CheckFailed, ModelFactory, RunError, assert_delegated, assert_latency, assert_parity, compare
+from pytest_imxnpu._internal.checks.context import Context
 from pytest_imxnpu._internal.findings import Finding
+from pytest_imxnpu._internal.graph.editing import pack, unpack
+from pytest_imxnpu._internal.graph.model import read_graph
+from pytest_imxnpu._internal.lab.converter_settings import Converters
 from pytest_imxnpu._internal.lab.host_cpu import Cpu
+from pytest_imxnpu._internal.lab.inventory import BoardEntry
+from pytest_imxnpu._internal.lab.lease import Lease
 
 BLANK = np.zeros((1, 48, 48, 3), np.int8)
 
@@ -100,6 +108,21 @@ def test_a_simulator_vouches_for_ones_own_file_only_when_it_shows_a_fault(run_te
 def test_odd_models_pass_on_seeded_inputs(on_board, corpus, name, options):
     parity = assert_parity(on_board(corpus / f"models/{name}.tflite", **options))
     assert (parity.metrics["inputs"], parity.metrics["preprocessing"]) == (16, "seeded")
+
+
+def test_outputs_that_conversion_reordered_are_judged_in_the_sources_order(image, pictures, tmp_path):
+    """On the real runtime, which gives them in the converted file's order."""
+    model = unpack(graph := read_graph(MODEL))
+    scores, logits = graph.outputs[0].index, graph.operators[-1].inputs[0]
+    model.signatureDefs = None
+    for name, order in (("source", [scores, logits]), ("reordered", [logits, scores])):
+        model.subgraphs[0].outputs = order
+        (tmp_path / f"{name}.tflite").write_bytes(pack(model))
+    with closing(Lease("evk", BoardEntry(local=True, env=image.env), Converters())) as lease:
+        converted_model = ModelFactory(Context(lease=lease), lease.delegate())
+        assert_parity(
+            converted_model(tmp_path / "source.tflite", converted=tmp_path / "reordered.tflite"), pictures[::4]
+        )
 
 
 def test_pictures_without_a_person_do_not_hide_a_wrong_pose(on_board, corpus):

@@ -88,7 +88,7 @@ def test_ssd_detections_are_matched_not_subtracted(corpus, tmp_path):
     assert head_of(graph).places == {"boxes": 0, "classes": 1, "scores": 2, "count": 3}
     ssd.subgraphs[0].outputs = [ssd.subgraphs[0].outputs[at] for at in (2, 0, 3, 1)]  # As TensorFlow 2 has them.
     (path := tmp_path / "ssd.tflite").write_bytes(pack(ssd))
-    scores, boxes, classes = 0, 1, 3
+    scores, boxes, count, classes = range(4)
     inputs, outputs = run(path, [corpus / "images" / name for name in ("bus.jpg", "pets.jpg", "cat.bmp")], 3)
     reordered = [[array if array.ndim == 1 else array[:, ::-1] for array in arrays] for arrays in outputs]
     parity = compare(path, inputs, reordered)
@@ -102,6 +102,7 @@ def test_ssd_detections_are_matched_not_subtracted(corpus, tmp_path):
     assert subjects(shifted) == {"The detected classes"}
     boosted = compare(path, inputs, changed(outputs, lambda array: np.add(array, 0.2, out=array), scores))
     assert "The detected scores" in subjects(boosted)
+    assert "no whole number" in str(compare(path, inputs, changed(outputs, lambda array: array.fill(10.5), count)))
 
 
 def test_a_detection_at_the_threshold_is_set_aside(pictures, outputs):
@@ -116,6 +117,20 @@ def test_a_detection_at_the_threshold_is_set_aside(pictures, outputs):
     assert parity.metrics["detections_set_aside"] > 0
     assert parity.metrics["detections_unmatched"] == 0
     assert parity.ok
+
+
+def test_detections_that_rounding_loses_get_a_warning(pictures, outputs):
+    def decoder(reals):
+        """A sure box that moves with the class, and one that is just over the threshold while the scores add up."""
+        x = reals[0].argmax()
+        return {"boxes": [[x, 0, x + 1, 1], [0, 5, 1, 6]], "scores": [0.9, 0.251 + (reals[0].sum() - 0.99) / 2]}
+
+    assert compare(KNOWN_GOOD_MODEL, pictures, outputs, decoder=decoder).findings == ()
+    lowered = [[np.maximum(array, -126) - 2] for (array,) in outputs]
+    parity = compare(KNOWN_GOOD_MODEL, pictures, lowered, decoder=decoder)
+    assert parity.ok
+    assert [finding.code for finding in parity.findings] == ["quantization-loss"]
+    assert "16 detections, and 32 on the CPU" in str(parity)
 
 
 def test_masks_are_judged_by_their_overlap(tmp_path):

@@ -20,8 +20,6 @@ from .verdict import Evidence, Verdict, weigh
 
 FLOOR_SAMPLE = 16
 _KEPT_PER_ASPECT = 3
-# An input is a new one, and no near copy of the one before, if this share of its values differ.
-_FRESH = 0.25
 
 # Takes inputs, and gives the outputs for each in the same order. It may read ahead.
 Runner = Callable[[Iterable[Sequence[Array]]], Iterable[Sequence[Array]]]
@@ -123,6 +121,12 @@ def _suspects(verdicts: Sequence[Verdict], evidence: Evidence, looked_at: set[in
     return list(dict.fromkeys(number for _, number in sorted(ranked)))[:FLOOR_SAMPLE]
 
 
+def _differ(one: Array, other: Array) -> bool:
+    """Whether two inputs are no near copies: in a quarter of the values, they differ by more than 8 bits would hide."""
+    ours, theirs = (np.nan_to_num(array.flat[:: 1 + array.size // 997].astype(float)) for array in aligned(one, other))
+    return bool(np.mean(np.abs(ours - theirs) > np.ptp(ours) / 512) > 0.25)
+
+
 class _Tally:
     """Holds a few numbers for every run, and tensors for a bounded few."""
 
@@ -140,9 +144,7 @@ class _Tally:
         self._odd: list[int] = []
 
     def add(self, number: int, given: Input, expected: Answer, actual: Answer) -> None:
-        fresh = any(
-            np.not_equal(*aligned(*pair)).mean() > _FRESH for pair in zip(given.arrays, self._fed, strict=False)
-        )
+        fresh = any(map(_differ, given.arrays, self._fed))
         run, observation = len(self.names), observe(number, expected, actual, self._before, fresh=fresh)
         self.names.append(given.name)
         self.observations.append(observation)

@@ -134,7 +134,8 @@ class Keypoints(Aspect):
         return np.clip(self.distances(expected, nudged), float(np.abs(expected["keypoints"]).max()) / 200, None)
 
     def cells(self, expected: Reading, actual: Reading) -> Array:
-        return np.where(expected["keypoint scores"][:, None] < _ABSENT, expected[self.name], actual[self.name])
+        absent = expected["keypoint scores"][:, None] < _ABSENT
+        return np.asarray(np.where(absent, expected[self.name], actual[self.name]))
 
     def steps(self, values: Array) -> Array:
         return np.full(values.shape, np.abs(values).max() / 256)
