@@ -25,7 +25,7 @@ from pytest_imxnpu._internal.checks.judging import SHORT_INPUTS, Settings, judgi
 from pytest_imxnpu._internal.graph.model import read_graph
 from pytest_imxnpu._internal.inputs import load_samples
 from pytest_imxnpu._internal.inputs.samples import seeded_samples
-from pytest_imxnpu._internal.judge import comparison
+from pytest_imxnpu._internal.judge import comparison, saving
 from pytest_imxnpu._internal.judge.aspects import cosine, rms
 from pytest_imxnpu._internal.judge.encoding import Encoding
 from pytest_imxnpu._internal.judge.floor import Floor
@@ -149,10 +149,13 @@ def judge_inputs(graph, samples, recipes):
     rounding = {name: make for runs in recipes for name, make in runs.CORRECT.items()}
     faults = {name: make for runs in recipes for name, make in runs.BROKEN.items()}
     inputs = [dict(enumerate(arrays)) for arrays in bench.samples]
-    with measuring_each_floor_once():
+    with (
+        measuring_each_floor_once(),
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.object(saving, "MAX_BYTES", 0),
+    ):
         for name, outputs, truth in cases(bench, reference, rounding, faults):
-            with tempfile.TemporaryDirectory() as folder:
-                parity = compare(graph.path, inputs, outputs, save_to=folder)
+            parity = compare(graph.path, inputs, outputs, save_to=folder)
             # `inconclusive` is a false alarm on a correct run, and no catch on a broken one.
             caught = any(finding.code in ("dead-output", "output-mismatch") for finding in parity.findings)
             rejects = {OURS: not parity.ok if truth == "correct" else caught}

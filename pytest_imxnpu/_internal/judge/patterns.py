@@ -72,8 +72,8 @@ class Patterns:
         self._plain = aspect.evened(twins[0])
         self._mistaken = {name: aspect.evened(table) for name, table in mistaken.items()}
         errors = np.array([aspect.squares(self._forgiven(twin), self._expected) for twin in twins])
-        varying = np.array([self._varies(twin, 0) for twin in twins])
-        total, lively, others = errors.sum(0), self._varies(expected, 2.5 * self._steps), len(twins) - 1
+        varying = np.array([self._varies(twin) for twin in twins])
+        total, lively, others = errors.sum(0), self._varies(expected), len(twins) - 1
         self._variance, self._lively = total / len(twins), lively & varying.all(0)
         measured = [
             self._measure(twin, np.maximum(total - own, 0) / others, lively & (varying.sum(0) - varies == others))
@@ -110,10 +110,10 @@ class Patterns:
         least = {"stuck": stuck, "swap": 0, "response": 0.05, "mistake": 0.5}[kind]
         return np.asarray(np.hypot(worst, least) * (1 + 6 / np.sqrt(noisy.sum() + 1) + 0.5 / inputs))
 
-    def _varies(self, table: Array, by: Array | float) -> Array:
-        """For each column. Where answers jump, what only one input shows may vanish at a stroke."""
+    def _varies(self, table: Array) -> Array:
+        """For each column: by more than rounding could level. Where answers jump, one input's may vanish altogether."""
         usual = np.sort(table, axis=0)[len(table) // 2]
-        return np.asarray(np.count_nonzero(np.abs(table - usual) > by, axis=0) > self._aspect.jumpy)
+        return np.asarray(np.count_nonzero(np.abs(table - usual) > 2.5 * self._steps, axis=0) > self._aspect.jumpy)
 
     def _forgiven(self, table: Array) -> Array:
         return self._aspect.evened(np.where(np.abs(table - self._raw) <= 1.25 * self._steps, self._raw, table))
