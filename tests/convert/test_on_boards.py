@@ -29,7 +29,7 @@ def context_of(tmp_path):
         file = tmp_path / "inventory.yaml"
         file.write_text(f"boards: {{it: {{{board}, lock_dir: {tmp_path}/lock}}}}\nconverters: {converters}")
         inventory = load_inventory(file)
-        held.append(Leases(inventory.converters, lambda _: None))
+        held.append(Leases(inventory.converters))
         return Context(lease=held[-1].acquire(inventory.boards), **more)
 
     yield take

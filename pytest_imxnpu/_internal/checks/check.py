@@ -5,7 +5,7 @@ import numbers
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..errors import CheckFailed, ConfigError, RunError
@@ -48,9 +48,14 @@ def checking(deployment: Deployment, kind: str) -> Iterator[Check]:
     if errors := errors_in(check.findings):
         lease = deployment.context.lease
         board = f"{lease.name} (simulated)" if lease.simulated else lease.name
-        codes = ", ".join(dict.fromkeys(error.code for error in errors))
-        warnings = [finding for finding in check.findings if finding.severity == "warning"]
-        headline = f"{codes}: {deployment.name} failed its {kind} check on {board}."
+        codes = dict.fromkeys(error.code for error in errors)
+        # A warning that foretold one of the errors adds its evidence, and no second piece of advice.
+        warnings = [
+            replace(finding, cause="", next_step="") if finding.code in codes else finding
+            for finding in check.findings
+            if finding.severity == "warning"
+        ]
+        headline = f"{', '.join(codes)}: {deployment.name} failed its {kind} check on {board}."
         raise CheckFailed(printable(headline), *errors, *warnings) from None
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from ..judge.recognition import TASKS, task_of
 from ..judge.reference import Reference
 from ..judge.saving import save_failure
 from ..judge.selection import candidate_count, most_telling
+from ..judge.store import Store, digest
 from ..judge.task import Task
 from ..judge.twins import TWINS
 from ..lab.lease import Lease
@@ -86,9 +88,19 @@ class Judge:
     notes: list[Finding]
 
     def seeded(self, count: int) -> Samples:
-        candidates = seeded_samples(self.task.graph, candidate_count(self.task.graph))
-        with working(f"choosing seeded inputs for {self.task.graph.path.name}"):
-            return candidates.pick(most_telling(self.task, self.reference, candidates, count))
+        """The choice is cached, unless it depends on the user's decoder."""
+        graph, settings = self.task.graph, self.settings
+        candidates, store = seeded_samples(graph, candidate_count(graph)), Store()
+        key = digest(
+            [], version("pytest-imxnpu"), graph.sha256, self.task.name, settings.score_threshold, count, len(candidates)
+        )
+        if not settings.decoder and (cached := store.get(f"{key}-seeded")):
+            return candidates.pick(cached[0].tolist())
+        with working(f"choosing seeded inputs for {graph.path.name}"):
+            chosen = most_telling(self.task, self.reference, candidates, count)
+        if not settings.decoder:
+            store.put(f"{key}-seeded", [np.array(chosen)])
+        return candidates.pick(chosen)
 
     def with_companions(self, given: Samples | None) -> Samples:
         """One input alone cannot show that the output follows it."""

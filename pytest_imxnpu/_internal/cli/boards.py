@@ -10,7 +10,6 @@ from ..lab.inventory import Inventory, find_inventory, load_inventory
 from ..lab.lease import Lease
 from ..lab.leases import Leases
 from ..lab.selection import select, with_faults
-from ..progress import step, working
 
 BOARD_HELP = "root@HOST, a board or platform of boards.yaml, or the simulator, such as sim:imx95"
 
@@ -51,10 +50,8 @@ def holding(board: str, arguments: argparse.Namespace) -> Iterator[Lease]:
     targets = with_faults(select([board], inventory, may_stand_in=False), arguments.npu_fault)
     if len(targets) != 1:
         raise ConfigError(f"This command works on one board, and {board!r} names {len(targets)}.")
-    leases = Leases((inventory or Inventory()).converters, step)
+    leases = Leases((inventory or Inventory()).converters)
     try:
-        with working(f"taking {targets[0].name}"):
-            lease = leases.acquire(targets[0].boards)
-        yield lease
+        yield leases.acquire(targets[0].boards)
     finally:
         leases.release()

@@ -26,7 +26,8 @@ _NUMPY_TYPES = {
     )
 }
 _MAX_FILE_BYTES = 1 << 31
-_MAX_EDGE_ELEMENTS = 1 << 27
+# All inputs, or all outputs, travel in one frame. Judging holds each value in several floats.
+_MAX_EDGE_ELEMENTS, _MAX_EDGE_BYTES = 1 << 27, 1 << 29
 _MAX_RANK = 32
 _Item = TypeVar("_Item")
 
@@ -169,8 +170,8 @@ def _graph(model: Any, content: bytes, path: Path) -> Graph:
     main, *others = (_subgraph(model, raw, {} if index else aliases) for index, raw in enumerate(model.subgraphs))
     if not main.outputs:
         raise _Damage("it has no output")
-    for tensor in (*main.inputs, *main.outputs):
-        _check_edge(tensor)
+    for side, tensors in (("inputs", main.inputs), ("outputs", main.outputs)):
+        _check_edges(tensors, f"{path}: its {side}")
     return Graph(
         **vars(main),
         path=path,
@@ -221,10 +222,19 @@ def _tensor(model: Any, index: int, raw: Any, alias: str | None) -> Tensor:
     return tensor
 
 
-def _check_edge(tensor: Tensor) -> None:
+def _check_edges(tensors: Sequence[Tensor], subject: str) -> None:
     """The host makes and reads arrays from these figures."""
-    if abs(math.prod(tensor.shape)) > _MAX_EDGE_ELEMENTS:
-        raise _Damage(f"its input or output {tensor} has over {_MAX_EDGE_ELEMENTS} elements")
+    counts = [(abs(math.prod(t.shape)), t.dtype.itemsize if t.type in _NUMPY_TYPES else 1) for t in tensors]
+    if sum(count for count, _ in counts) > _MAX_EDGE_ELEMENTS or sum(map(math.prod, counts)) > _MAX_EDGE_BYTES:
+        raise ModelError(
+            f"{subject}, {', '.join(map(str, tensors[:8]))}, are over the limit of "
+            f"{_MAX_EDGE_ELEMENTS:,} values or {_MAX_EDGE_BYTES >> 20} MiB."
+        )
+    for tensor in tensors:
+        _check_quantization(tensor)
+
+
+def _check_quantization(tensor: Tensor) -> None:
     if tensor.scale is not None and tensor.type in ("int8", "uint8", "int16"):
         limits = np.iinfo(tensor.dtype)
         if not (0 <= tensor.scale < math.inf and limits.min <= tensor.zero_point <= limits.max):

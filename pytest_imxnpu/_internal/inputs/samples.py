@@ -1,6 +1,7 @@
 """Whatever `inputs` is, as a sequence of samples that are read when they are needed."""
 
 import functools
+import math
 import os
 import tempfile
 import weakref
@@ -14,7 +15,7 @@ from PIL import Image
 
 from ..errors import InputError
 from ..graph.model import Graph
-from ..lab.loaded import Array
+from ..lab.loaded import Array, require_sendable
 from .arrays import as_array, cast, from_bytes, in_order, positions_by_name, stacked
 from .files import ARRAY_SUFFIXES, PICTURE_SUFFIXES, find_files, read_arrays, read_bytes
 from .images import Frame, Images, Layout, Preprocessing, open_picture
@@ -195,6 +196,7 @@ class Reader:
                 f"{where}: it is {array.dtype}{list(array.shape)}, "
                 f"but the input {tensor.name!r} of {self._graph.path.name} is {tensor}."
             )
+        require_sendable(math.prod(samples.shape[1:]) * tensor.dtype.itemsize, f"{where}: one sample")
         return samples
 
     def _rows(self, columns: Callable[[], list[Any]], name: str, where: str) -> Iterator[Source]:

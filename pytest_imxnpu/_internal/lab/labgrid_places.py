@@ -88,7 +88,7 @@ class Coordinator:
 
     def _start(self) -> tuple[ProcessLink, Wire]:
         if importlib.util.find_spec("labgrid") is None:
-            next_step = "Install it: pip install 'pytest-imxnpu[labgrid]'."
+            next_step = "Install it: pip install 'labgrid>=25'."
             raise unreachable("The inventory names a labgrid place, and labgrid is missing.", next_step, blame="config")
         command = [sys.executable, "-m", f"{__package__}.labgrid_keeper", self.address, str(self._connect_seconds)]
         link = ProcessLink(command, self.environment(self.me))

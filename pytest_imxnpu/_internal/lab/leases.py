@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 
 from ..errors import BoardError, CannotJudge
 from ..findings import Finding
+from ..progress import working
 from .candidate import Candidate
 from .converter_settings import Converters
 from .inventory import BoardEntry
@@ -22,14 +23,12 @@ class Leases:
     def __init__(
         self,
         converters: Converters,
-        progress: Callable[[str], None] = lambda _: None,
         *,
         recovery: Recovery | None = None,
         worker: int = 0,
     ) -> None:
         """Each `worker` of a run tries another board of a pool first."""
         self._converters = converters
-        self._progress = progress
         self._recovery = recovery
         self._worker = worker
         self._candidates: dict[str, list[Candidate]] = {}
@@ -101,7 +100,8 @@ class Leases:
             else:
                 board.leave()
                 pool.sort(key=lambda other: other is board and other.suspect)
-        return Search(pool, failures, self._recovery, self._progress, self._news.append).run(lost)
+        with working("taking a board"):
+            return Search(pool, failures, self._recovery, self._news.append).run(lost)
 
     def _physical_boards(self, name: str, entry: BoardEntry) -> list[Candidate]:
         """The board itself, or each labgrid place that it stands for."""

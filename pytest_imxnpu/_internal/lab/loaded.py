@@ -193,8 +193,7 @@ class LoadedModel:
         return partitions, sum(step.header["ns"] for step in steps) / 1e6
 
     def _frame(self, do: str, arrays: Sequence[Array] = (), **fields: Any) -> Frame:
-        if sum(array.nbytes for array in arrays) > _MAX_SAMPLE_BYTES:
-            raise InputError(f"One input is larger than the limit of {_MAX_SAMPLE_BYTES >> 20} MiB.")
+        require_sendable(sum(array.nbytes for array in arrays), "One input")
         return tensors.pack({"do": do, "slot": self._slot, **fields}, arrays)
 
     def _submit(self, frame: Frame, timeout: float) -> Pending:
@@ -210,6 +209,11 @@ class LoadedModel:
         if phase == "first invoke":
             self.first_ms = reply.header["times_ns"][0] / 1e6
         return reply
+
+
+def require_sendable(size: int, subject: str) -> None:
+    if size > _MAX_SAMPLE_BYTES:
+        raise InputError(f"{subject} is larger than the limit of {_MAX_SAMPLE_BYTES >> 20} MiB.")
 
 
 def _invoke_deadline(entry: BoardEntry) -> float:

@@ -11,6 +11,7 @@ import filelock
 
 from ..errors import BoardError, ImxNpuError
 from ..findings import Finding, errors_in
+from ..progress import step
 from ..user_cache import cache_folder
 from .candidate import Candidate
 from .client import Refused
@@ -61,7 +62,6 @@ class Recovery:
     known_good: Callable[[Lease], list[Finding]]
     power_cycle: Callable[[DownBoard], object]
     user_hook: Callable[[], bool]
-    progress: Callable[[str], None]
 
     def remedies(self, board: Candidate) -> list[str]:
         """Those that are allowed and not yet tried, mildest first."""
@@ -96,7 +96,7 @@ class Recovery:
 
     def examine(self, lease: Lease) -> tuple[list[Finding], list[Finding]]:
         """The known-good model's errors: those that show a sick board, or those that leave it open."""
-        self.progress(f"running the known-good model on {lease.name}")
+        step(f"running the known-good model on {lease.name}")
         # How much of it the NPU takes depends on the stack's version, and not on the board's health.
         errors = [finding for finding in errors_in(self.known_good(lease)) if finding.code != "cpu-fallback"]
         codes = {finding.code for finding in errors}
@@ -108,7 +108,7 @@ class Recovery:
         if board.place and (loss := board.place.loss()):
             board.remedies[remedy] = f"not done: {loss.message}"
             return False
-        self.progress(f"{remedy} of {board.name}")
+        step(f"{remedy} of {board.name}")
         try:
             outcome = self._reboot(board) if remedy == REBOOT else self._power_cycle(board)
         except Exception as error:  # The user's hook may raise anything.
@@ -156,7 +156,7 @@ class Recovery:
         return _DONE if answer else f"pytest_imxnpu_recover answered {answer!r}"
 
     def _await(self, board: Candidate, doing: str, seconds: float) -> bool:
-        self.progress(f"{doing} {board.name}, for up to {seconds:g} s")
+        step(f"{doing} {board.name}, for up to {seconds:g} s")
         deadline = time.monotonic() + seconds
         while True:
             try:

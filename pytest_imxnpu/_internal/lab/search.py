@@ -8,6 +8,7 @@ from dataclasses import replace
 from ..errors import BoardError, ImxNpuError
 from ..findings import Finding
 from ..platforms import paths
+from ..progress import step
 from .candidate import Candidate, findings_of
 from .lease import Lease
 from .recovery import POWER, Recovery
@@ -33,14 +34,12 @@ class Search:
         pool: list[Candidate],
         failures: list[Finding],
         recovery: Recovery | None,
-        progress: Callable[[str], None],
         report: Callable[[Finding], None],
     ) -> None:
         """`failures` are those of entries that gave no candidate. `report` takes what is worth a warning."""
         self._pool = pool
         self._failures = failures
         self._recovery = recovery
-        self._progress = progress
         self._report = report
         self._began = time.monotonic()
         self._tried: set[Candidate] = set()
@@ -124,7 +123,7 @@ class Search:
             board.next_try = time.monotonic() + _PLACE_POLL_SECONDS
         if self._waited > _QUIET_SECONDS and holder not in self._holders.setdefault(board, []):
             self._holders[board].append(holder)
-            self._progress(f"waiting up to {seconds:g} s for {board.name}, which is held by {holder}")
+            step(f"waiting up to {seconds:g} s for {board.name}, which is held by {holder}")
 
     def _failed(self, board: Candidate, findings: tuple[Finding, ...]) -> None:
         timeouts, others_turn = board.entry.timeouts, board.holder is not None
@@ -139,7 +138,7 @@ class Search:
         if board.hope_until is not None:
             patience = board.hope_until - time.monotonic() if not board.hopeless else 0
         if patience and not board.trouble:
-            self._progress(f"reconnecting to {board.name}, for up to {patience:g} s")
+            step(f"reconnecting to {board.name}, for up to {patience:g} s")
         board.note_trouble(findings, patience=patience, pause=_REST_SECONDS)
         if exclusive and board.hopeless and self._revivable(board):
             self._revive(board)

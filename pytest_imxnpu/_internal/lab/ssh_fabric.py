@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import logging
+import re
 import shlex
 import socket
 import threading
@@ -51,6 +52,7 @@ class FabricLink:
             if isinstance(error, BoardError) or not isinstance(error, Exception):
                 raise
             reason = f"no answer within {timeout:g} s" if isinstance(error, StillWaiting) else str(error)
+            reason = re.sub(r"\s*\[Errno \w+\]\s*", ": ", reason).removeprefix(": ")
             raise unreachable(
                 f"Cannot connect to {ssh}: {reason or 'the connection was closed'}.",
                 "Check that the board is powered, that the address is right and that ssh reaches it.",

@@ -181,7 +181,11 @@ def _ending(report: pytest.TestReport, so_far: dict[str, str]) -> dict[str, str]
 
 
 def _warnings(results: list[Result]) -> list[str]:
-    findings = [finding for result in results for finding in result["findings"] if finding["severity"] == "warning"]
+    """But for those that a test's failure has already shown as errors."""
+    findings = []
+    for result in results:
+        failed = {finding["code"] for finding in result["findings"] if finding["severity"] == "error"}
+        findings += [f for f in result["findings"] if f["severity"] == "warning" and f["code"] not in failed]
     lines = list(dict.fromkeys(f"warning: [{finding['code']}] {finding['message']}" for finding in findings))
     more = len(lines) - _WARNINGS_SHOWN
     return lines[:_WARNINGS_SHOWN] + (

@@ -18,7 +18,7 @@ from ..errors import BoardError, CannotJudge, ConfigError
 from ..findings import Finding
 from ..lab.inventory import BoardEntry, Inventory, find_inventory, load_inventory
 from ..lab.selection import Target, declared_bsp, select, with_coordinator, with_faults
-from ..progress import on_terminal, step, working
+from ..progress import on_terminal
 from ..report.record import TestRecord
 from . import state
 from .demands import Demands, read_demands
@@ -131,8 +131,7 @@ class LabSession:
 
         while True:
             try:
-                with working(f"taking {target.name}"):
-                    lease = leases.acquire(boards, refusal)
+                lease = leases.acquire(boards, refusal)
             except CannotJudge:
                 if len(boards) == 1 and (only := self._last_leases.get(next(iter(boards)))):
                     record.board = _facts_of(only)
@@ -158,10 +157,9 @@ class LabSession:
             known_good=lambda lease: run_known_good(self._context(lease, self._config.hook)),
             power_cycle=lambda board: hook(board=board),
             user_hook=lambda: any(implementation.plugin is not self for implementation in hook.get_hookimpls()),
-            progress=step,
         )
         worker = re.sub(r"\D", "", getattr(self._config, "workerinput", {}).get("workerid", ""))
-        return Leases((self._inventory or Inventory()).converters, step, recovery=recovery, worker=int(worker or 0))
+        return Leases((self._inventory or Inventory()).converters, recovery=recovery, worker=int(worker or 0))
 
     def _context(self, lease: Lease, hooks: Any) -> Context:
         from ..checks.context import Context
