@@ -30,7 +30,6 @@ def assert_delegated(
     allowed = None if allow_cpu is None else _operator_types(allow_cpu, deployment)
     with checking(deployment, "delegation") as check:
         placement = deployment.placement
-        check.metrics.update(partitions=placement.partitions, cpu_operators=placement.cpu_operators)
         if reasons := [str(work) for work in _cpu_work(deployment) if work.reason]:
             check.metrics["cpu_reasons"] = reasons
         if deployment.prepared.converter:

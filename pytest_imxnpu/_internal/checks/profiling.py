@@ -10,6 +10,7 @@ from ..errors import BoardError, ConfigError
 from ..findings import Finding, errors_in
 from ..inputs import load_samples
 from ..lab.board import CommandTimedOut
+from ..lab.client import evidence_lines
 from ..lab.delegate import Delegate, option_texts
 from ..lab.faults import BUILT_IN_GPU
 from ..lab.lease import Lease
@@ -26,7 +27,6 @@ TOOL = "benchmark_model"
 # TFLite's own GPU delegate is built into the tool there, and is no library that Python could load.
 _GPU_IN_THE_TOOL = ("imx95",)
 _TOOL_SECONDS = 2 * 150  # Its own limit for the warm-up, and again for the measured runs.
-_TAIL_LINES = 8
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ def _tool_failed(code: str, what: str, log: str) -> Finding:
         code=code,
         blame="stack",
         message=f"{TOOL} {what}.",
-        evidence=tuple(f"log: {line[:300]}" for line in log.splitlines() if line.strip())[-_TAIL_LINES:],
+        evidence=evidence_lines(log),
         next_step="Run `imxnpu doctor`: if its known-good model fails too, the stack is at fault.",
     )
 

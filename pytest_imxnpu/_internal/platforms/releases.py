@@ -51,16 +51,10 @@ RELEASES = {
 # Reported by users, keyed by platform and BSP.
 KNOWN_ISSUES = {
     ("imx95", "6.12.20"): "MobileNet gave wrong classes even with this release's own converter.",
-    (
-        "imx95",
-        "6.12.34",
-    ): "MobileNet gave no classes, and no warning, even with this release's own converter.",
+    ("imx95", "6.12.34"): "MobileNet gave no classes, and no warning, even with this release's own converter.",
     ("imx95", "6.18.2"): "With models from SDK 3.2.2, Python crashed in allocate_tensors() "
     "and two threads reset the board.",
-    (
-        "imx8mp",
-        "6.6.23",
-    ): "On Toradex images, a busy display made the first inference fail to verify its graph.",
+    ("imx8mp", "6.6.23"): "On Toradex images, a busy display made the first inference fail to verify its graph.",
     ("imx8mp", "5.15.71"): "YOLOv5 boxes came out all zero, with no error.",
 }
 
