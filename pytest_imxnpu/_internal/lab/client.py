@@ -174,12 +174,14 @@ class AgentClient:
     def _lose(self, ticket: Ticket, reason: str, *evidence: str) -> BoardError:
         if not self.abandoned and self._pulse.longest_pause >= HOST_SILENCE_SECONDS:
             self.abandoned = _host_stalled(self.name, self._pulse.longest_pause)
+        # Nobody waits for a worker to end, so the request behind that one is what the loss has cost.
+        doing = next((waiting for waiting in self._waiting if waiting.do != "stop"), ticket).doing
         return BoardError(
             self.abandoned
             or Finding(
                 code="board-lost",
                 blame="lab",
-                message=f"{self.name} was lost while {ticket.doing}: {reason}.",
+                message=f"{self.name} was lost while {doing}: {reason}.",
                 evidence=(*ticket.evidence, *evidence),
                 cause="The board lost power or its network, rebooted, or its kernel hangs.",
                 next_step="Look at its serial console. If the same model does this again, it brings the board down.",

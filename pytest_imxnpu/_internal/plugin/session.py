@@ -92,6 +92,9 @@ class LabSession:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         try:
             return (yield)
+        except KeyboardInterrupt:
+            self.pytest_sessionfinish()  # At once: the board may still be at work, and any question to it would wait.
+            raise
         finally:
             self.finish_test(item)
 
