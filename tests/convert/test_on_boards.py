@@ -1,6 +1,7 @@
 """Conversion as a test meets it: on simulated boards, and on this machine taken for a real one."""
 
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from pytest_imxnpu._internal.lab.delegate import Delegate
 from pytest_imxnpu._internal.lab.inventory import load_inventory
 from pytest_imxnpu._internal.lab.leases import Leases
 
+NEEDS_VELA = pytest.mark.skipif(not find_spec("ethosu"), reason="Vela has no wheel for this Python")
 NPU = Delegate("npu", "libdelegate.so")
 # Arm's Vela behind a launcher that notes its arguments.
 BOARD_VELA = '#!/bin/sh\necho "$PWD $*" >> "{calls}"\n{first}\nexec "{python}" -m ethosu.vela "$@"\n'
@@ -57,24 +59,28 @@ def refusal(context, converted, source=KNOWN_GOOD_MODEL):
     return raised.value.findings[0]
 
 
+@NEEDS_VELA
 def test_the_hosts_vela_builds_for_the_imx93(convert):
     result = convert("imx93")
     assert provenance_of(read_graph(Path(result.file))).target == "ethos-u65-256"
     assert "Ethos_U65_High_End" in Path(result.log).read_text()
 
 
+@NEEDS_VELA
 def test_flags_that_build_for_another_npu_are_caught(inventory, convert):
     flags = "--accelerator-config, ethos-u65-512"
     inventory(f"converters: {{vela: {{flags: [{flags}]}}}}")
     assert convert("imx93").codes == ["wrong-target"]
 
 
+@NEEDS_VELA
 def test_vela_exiting_0_with_nothing_on_the_npu_is_a_failure_with_its_reason(convert, corpus):
     result = convert("imx93", model=corpus / "models/mlperf_anomaly_float32.tflite")
     assert (result.status, result.codes) == (1, ["not-delegated"])
     assert result.findings[0]["evidence"][0].startswith("10 x FULLY_CONNECTED: Vela: ")
 
 
+@NEEDS_VELA
 def test_the_boards_own_vela_is_used_and_leaves_nothing_behind(tmp_path, imx93_with_vela, calls):
     (tmp_path / "my.ini").write_text("[Memory_Mode.Mine]\nconst_mem_area=Axi1\n")
     context = imx93_with_vela(
@@ -92,6 +98,7 @@ def test_the_boards_own_vela_is_used_and_leaves_nothing_behind(tmp_path, imx93_w
     assert not list(tmp_path.glob("board-tmp/imxnpu-vela-*"))
 
 
+@NEEDS_VELA
 def test_the_inventory_can_choose_a_vela_of_the_host(tmp_path, imx93_with_vela, calls, inventory, convert):
     context = imx93_with_vela("{vela: {on_board: false}}")
     assert "on it" not in prepare(context, KNOWN_GOOD_MODEL, None, NPU, None).converter
@@ -171,6 +178,7 @@ def test_a_hooks_result_is_checked_like_any_file(run_tests, pytester, neutron_fi
     assert result.codes == ["wrong-target", *["conversion-failed"] * 3]
 
 
+@NEEDS_VELA
 def test_a_fallback_lists_the_cpu_operators_with_velas_reason(run_tests, corpus):
     source = f"""
         def test_it(converted_model):
@@ -182,6 +190,7 @@ def test_a_fallback_lists_the_cpu_operators_with_velas_reason(run_tests, corpus)
     result.stdout.fnmatch_lines(["E * on the CPU: 1 x QUANTIZE (Vela: *Float32)", "E * 1 x DEQUANTIZE (Vela: *)"])
 
 
+@NEEDS_VELA
 def test_each_signature_runs_its_own_subgraph(run_tests, corpus):
     source = f"""
         def test_it(converted_model):
