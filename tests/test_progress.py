@@ -45,7 +45,9 @@ def test_a_long_check_counts_its_inputs_and_leaves_no_trace(pytester, inventory,
     if ci:
         assert notes == []
     else:
-        assert any(re.search(r"shapes_int8.tflite with the CPU: input \d+ of 16, \d+ s", note) for note in notes)
+        assert any(
+            re.search(r"\d+ s, comparing shapes_int8.tflite with the CPU: input \d+ of 16", note) for note in notes
+        )
         assert notes[-1] == ""
 
 

@@ -37,7 +37,7 @@ class _Terminal:
             if self.works and now - self.works[0].began >= _QUIET_SECONDS:
                 work = self.works[-1]
                 about = ": ".join(filter(None, (work.title, work.detail)))
-                text = " ".join(printable(f"[{about}, {now - work.began:.0f} s]").split())
+                text = " ".join(printable(f"[{now - work.began:.0f} s, {about}]").split())
             if self.descriptor is not None and text != self._shown:
                 self._shown = text
                 with contextlib.suppress(OSError):

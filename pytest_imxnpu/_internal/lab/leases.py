@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 from ..errors import BoardError, CannotJudge
 from ..findings import Finding
-from ..progress import working
+from ..progress import step, working
 from .candidate import Candidate
 from .converter_settings import Converters
 from .inventory import BoardEntry
@@ -100,7 +100,8 @@ class Leases:
             else:
                 board.leave()
                 pool.sort(key=lambda other: other is board and other.suspect)
-        with working("taking a board"):
+        with working(""):  # Its steps need the room on the line.
+            step("connecting")
             return Search(pool, failures, self._recovery, self._news.append).run(lost)
 
     def _physical_boards(self, name: str, entry: BoardEntry) -> list[Candidate]:

@@ -123,7 +123,7 @@ class Search:
             board.next_try = time.monotonic() + _PLACE_POLL_SECONDS
         if self._waited > _QUIET_SECONDS and holder not in self._holders.setdefault(board, []):
             self._holders[board].append(holder)
-            step(f"waiting up to {seconds:g} s for {board.name}, which is held by {holder}")
+            step(f"waiting up to {seconds:g} s for {board.name}, held by {holder}")
 
     def _failed(self, board: Candidate, findings: tuple[Finding, ...]) -> None:
         timeouts, others_turn = board.entry.timeouts, board.holder is not None
