@@ -90,7 +90,7 @@ def assert_accuracy(
     settings = Settings(decoder=decoder)
     float_path = path_argument("float_reference", float_reference)
     probe = load_samples(None, graph)[0].arrays
-    with open_reference(graph, probe, context.lease, reference) as (cpu, _):
+    with open_reference(graph, context.lease, reference) as (cpu, _):
         predictor = Predictor(graph, decoder, cpu.run(probe))
     known = Classes(graph, predictor.class_count, classes, context.resolve)
     labelled = load_dataset(dataset, labels, graph, known, context.resolve, boxes=predictor.detects)

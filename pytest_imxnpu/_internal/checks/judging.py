@@ -1,6 +1,5 @@
 """From samples and a way to run them to a `Parity`: what every check of outputs shares."""
 
-import functools
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -26,17 +25,14 @@ from ..judge.saving import save_failure
 from ..judge.selection import candidate_count, most_telling
 from ..judge.store import Store, digest
 from ..judge.task import Task
-from ..judge.twins import TWINS
 from ..lab.lease import Lease
 from ..lab.loaded import Array
-from ..progress import step, working
+from ..progress import working
 from .check import require_count, require_number
 from .deployment import Deployment
 from .references import open_reference
 
 SHORT_INPUTS, _SHORT_OWN_INPUTS = 8, 4
-# With more inputs than this, the noise floor is worth a second process, to be ready when the board is done.
-_LONG_RUN = 64
 
 
 @dataclass(frozen=True)
@@ -118,9 +114,8 @@ class Judge:
         watch: Watcher | None = None,
     ) -> Parity:
         limits = self.settings.limits
-        runs = functools.partial(self._runs, samples, len(samples if numbers is None else numbers), runner)
         with working(f"comparing {self.task.graph.path.name} with the CPU"):
-            comparison = compare_runs(self.task, self.reference, samples, runs, numbers=numbers, watch=watch)
+            comparison = compare_runs(self.task, self.reference, samples, runner, numbers=numbers, watch=watch)
         metrics = metrics_of(comparison, samples)
         metrics.update(preprocessing=samples.preprocessing, reference=self.reference.runtime, limits=limits.given)
         faults = faults_in(comparison, limits, metrics)
@@ -138,25 +133,14 @@ class Judge:
             findings[-1] = replace(findings[-1], evidence=(*findings[-1].evidence, *context))
         return Parity((*findings, *self.notes), metrics)
 
-    def _runs(
-        self, samples: Samples, count: int, runner: Runner, inputs: Iterable[Sequence[Array]]
-    ) -> Iterator[Sequence[Array]]:
-        for done, outputs in enumerate(runner(inputs), 1):
-            if done == 1 and len(samples) > _LONG_RUN:
-                self.reference.prepare([samples[number].arrays for number in floor_sample(len(samples))], TWINS)
-            step(f"input {done} of {count}")
-            yield outputs
-        step("measuring the noise floor")
-
 
 @contextmanager
 def judging(
     graph: Graph, samples: Samples, settings: Settings, lease: Lease | None = None, place: str = "host"
 ) -> Iterator[Judge]:
-    first = samples[0].arrays
-    with open_reference(graph, first, lease, place) as (reference, notes):
+    with open_reference(graph, lease, place) as (reference, notes):
         if settings.decoder:
-            task: Task = Decoded(graph, settings.decoder, reference.run(first), settings.score_threshold)
+            task: Task = Decoded(graph, settings.decoder, reference.run(samples[0].arrays), settings.score_threshold)
         else:
             task = task_of(graph, settings.task, top_k=settings.top_k, score_threshold=settings.score_threshold)
         settings.limits.require_fit(task)
@@ -193,15 +177,6 @@ def judge_runs(
     with judging(deployment.source, samples, settings, deployment.context.lease) as judge:
         findings = errors_in(judge.parity(samples, replay(outputs), numbers=numbers).findings)
     return [replace(finding, evidence=(*finding.evidence, when)) for finding in findings]
-
-
-def spread(numbers: Sequence[int], count: int) -> list[int]:
-    """At most `count` of them, evenly spaced from the first to the last."""
-    return sorted({numbers[round(at)] for at in np.linspace(0, len(numbers) - 1, count)})
-
-
-def floor_sample(count: int) -> list[int]:
-    return spread(range(count), FLOOR_SAMPLE)
 
 
 def replay(outputs: Iterable[Sequence[Array]]) -> Runner:

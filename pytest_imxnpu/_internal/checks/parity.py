@@ -9,13 +9,14 @@ from ..findings import Finding, errors_in
 from ..graph.model import read_graph
 from ..inputs import load_samples
 from ..inputs.recorded import Recorded
+from ..judge.comparison import FLOOR_SAMPLE, evenly
 from ..judge.decoder import Decoder
 from ..judge.explanation import Limits
 from ..judge.verdict import OVERALL_LIMIT
 from ..lab.board import StrPath
 from .check import checking
 from .deployment import Deployment
-from .judging import SHORT_INPUTS, Settings, floor_sample, judging, path_argument, replay, short_samples, spread
+from .judging import SHORT_INPUTS, Settings, judging, path_argument, replay, short_samples
 from .judging import Parity as Parity
 from .model import Model, deployment_of
 from .references import can_vouch, require_place
@@ -58,7 +59,8 @@ def assert_parity(
                 samples = judge.with_companions(None if inputs is None else samples)
                 parity = judge.parity(samples, deployment.run)
             if not parity.findings and len(samples) >= SHORT_INPUTS:
-                deployment.proven_samples = samples.pick(spread(floor_sample(len(samples)), SHORT_INPUTS)).held()
+                in_floor = evenly(range(len(samples)), FLOOR_SAMPLE)
+                deployment.proven_samples = samples.pick(evenly(in_floor, SHORT_INPUTS)).held()
             check.findings += parity.findings
             check.metrics.update(parity.metrics)
             check.summary = f"{parity.metrics['floor_ratio']:.1f}x floor"

@@ -23,7 +23,7 @@ def require_place(place: object) -> None:
 
 @contextmanager
 def open_reference(
-    graph: Graph, first: Sequence[Array], lease: Lease | None = None, place: str = "host"
+    graph: Graph, lease: Lease | None = None, place: str = "host"
 ) -> Iterator[tuple[Reference, list[Finding]]]:
     """With it a list, which gets a warning if the host fails at the first input and the board's CPU takes over."""
     if provenance_of(graph):

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..lab.loaded import Array
+from ..progress import step
 from .aspects import aligned
 from .floor import Floor
 from .measuring import Answer, Observation, distances, observe
@@ -19,6 +20,8 @@ from .twins import MISTAKEN_TWINS, MORE_TWINS, TWINS, Twin
 from .verdict import Evidence, Verdict, weigh
 
 FLOOR_SAMPLE = 16
+# With more inputs than this, the noise floor is worth a second process, to be ready when the board is done.
+_LONG_RUN = 64
 _KEPT_PER_ASPECT = 3
 
 # Takes inputs, and gives the outputs for each in the same order. It may read ahead.
@@ -49,6 +52,11 @@ class Comparison:
         return Answer(self.task, expected), Answer(self.task, actual)
 
 
+def evenly(numbers: Sequence[int], count: int) -> list[int]:
+    """At most `count` of them, evenly spaced from the first to the last."""
+    return sorted({numbers[round(at)] for at in np.linspace(0, len(numbers) - 1, count)})
+
+
 def _beside_reference(
     reference: Reference, samples: Iterable[Input], runner: Runner
 ) -> Iterator[tuple[Input, list[Array], Sequence[Array]]]:
@@ -76,20 +84,25 @@ def compare_runs(
 ) -> Comparison:
     """`numbers` gives the input of each run, for runs that repeat or skip inputs. Those are judged one by one."""
     order = range(len(samples)) if numbers is None else numbers
-    sample = sorted({round(at) for at in np.linspace(0, len(samples) - 1, FLOOR_SAMPLE)})
+    sample = evenly(range(len(samples)), FLOOR_SAMPLE)
+    twins = (*TWINS, *(MISTAKEN_TWINS if numbers is None else ()))
     tally = _Tally(task, set(sample if numbers is None else ()))
     runs = _beside_reference(reference, (samples[number] for number in order), runner)
     for number, (given, expected, actual) in zip(order, runs, strict=True):
+        if not tally.names and len(samples) > _LONG_RUN:
+            reference.prepare([samples[at].arrays for at in sample], (t for t in twins if t.applies(given.arrays)))
         tally.add(number, given, Answer(task, expected), Answer(task, actual))
+        step(f"input {len(tally.names)} of {len(order)}")
         if watch:
             watch(number, given, expected, actual)
+    step("measuring the noise floor")
     # In a large set, the few inputs that move the model at all could lie between those of the sample.
     sample = sorted({*sample, tally.most_unusual[1]})
 
-    def floor_of(chosen: Sequence[int], more: Sequence[Twin]) -> Floor:
-        return Floor(task, reference, {number: samples[number].arrays for number in chosen}, (*TWINS, *more))
+    def floor_of(chosen: Sequence[int], used: Sequence[Twin]) -> Floor:
+        return Floor(task, reference, {number: samples[number].arrays for number in chosen}, used)
 
-    floor = floor_of(sample, MISTAKEN_TWINS if numbers is None else ())
+    floor = floor_of(sample, twins)
     noise, patterns = dict(floor.noise), [list[Pattern]() for _ in task.aspects]
     if numbers is None and not any(tally.observations[number].invalid for number in sample):
         patterns = floor.patterns([Answer(task, tally.kept[number][1]).reading for number in sample])
@@ -105,7 +118,7 @@ def compare_runs(
     )
     looked_at: set[int] = set()
     while suspects := _suspects(verdicts := weigh(evidence), evidence, looked_at):
-        noise.update(floor_of(suspects, MORE_TWINS).noise)
+        noise.update(floor_of(suspects, TWINS + MORE_TWINS).noise)
         looked_at.update(suspects)
     return Comparison(task, tally.names, evidence, verdicts, tally.kept)
 

@@ -54,7 +54,7 @@ def _onnx_model(path: Path, quantized: Graph) -> FloatModel:
     try:
         import onnxruntime
     except ImportError:
-        raise ConfigError(f"{path}: an ONNX model needs onnxruntime. Install pytest-imxnpu[onnx].") from None
+        raise ConfigError(f"{path}: an ONNX model needs onnxruntime. Run `pip install onnxruntime`.") from None
     if not path.is_file():
         raise ModelError(f"{path}: no such model file.")
     try:

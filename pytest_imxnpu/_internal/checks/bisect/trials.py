@@ -124,7 +124,7 @@ class Bench:
         return list(deployment.run(sample.arrays for sample in samples))
 
     def expected(self, graph: Graph, samples: Samples) -> Runs:
-        with open_reference(graph, samples[0].arrays, self.context.lease) as (reference, _):
+        with open_reference(graph, self.context.lease) as (reference, _):
             return [reference.run(sample.arrays) for sample in samples]
 
     def keep(self, trial: Trial) -> None:
