@@ -2,7 +2,7 @@
 
     IMXNPU_TEST_DATA=... python benchmarks/board_time.py [photos] [scripts] [calls] [second-run]
 
-The board is a simulated i.MX 95 behind a real SSH server on 127.0.0.1, whose inferences really take 30 ms.
+The board is a simulated i.MX 8M Plus behind a real SSH server on 127.0.0.1, whose inferences really take 30 ms.
 Needs the test suite's system packages. Exits with 1 if a target is missed.
 """
 
@@ -18,7 +18,7 @@ from pathlib import Path
 import scripts_by_hand
 from loopback import INFERENCE_MS, Table, corpus, delayed, project, write_photos
 
-PHOTOS, PHOTOS_ONE_BY_ONE, ROUND_TRIP_MS = 500, 50, 20
+PHOTOS, PHOTOS_ONE_BY_ONE, ROUND_TRIP_MS, ROUNDS = 500, 50, 20, 3
 SMALL, LARGE = "mobilenet_v1_0.25_128_uint8", "mobilenet_v2_1.0_224_uint8"
 PARITY = """
 from pytest_imxnpu import assert_parity
@@ -72,14 +72,15 @@ def photos(place, table):
 
         def run(name=name):
             shutil.rmtree(place.board_files, ignore_errors=True)
-            shutil.rmtree(place.cache if name == SMALL else place.cache / "converted", ignore_errors=True)
+            if name == SMALL:
+                shutil.rmtree(place.cache, ignore_errors=True)
             return place.run("test_parity.py")
 
-        direct = run()
+        direct = statistics.median(run() for _ in range(ROUNDS))
         against_inferences(table, f"`pytest`, {name}, {reference}", direct, target=1.15)
         with delayed(place.server.port, ROUND_TRIP_MS) as port:
             place.write_inventory(port=port)
-            slow = run()
+            slow = statistics.median(run() for _ in range(ROUNDS))
         place.write_inventory()
         table.add(f"The same with a {ROUND_TRIP_MS} ms round trip", f"{slow:.1f} s", slow / direct, 1.05)
 
@@ -118,6 +119,7 @@ def calls(place, table):
 
 def second_run(place, table):
     """Each of these files is written under another name and then renamed, so making one again changes its inode."""
+    place.write_inventory(platform="imx95")  # Its models need converting.
     (place.folder / "release.gate.yaml").write_text(GATE.format(model=model_path(SMALL)))
     kinds = {"conversions": (place.cache, "converted/*/model.tflite"), "uploads": (place.board_files, "*/*.tflite")}
     kinds["reference outputs"] = (place.cache, "references/*")
@@ -131,6 +133,7 @@ def second_run(place, table):
         table.add(f"A gate's {run} run", f"{seconds:.1f} s; " + ", ".join(f"{n} {kind}" for kind, n in made.items()))
         table.missed |= any(made.values()) if run == "second" else not all(made.values())
         before = now
+    place.write_inventory()
 
 
 def main():

@@ -49,7 +49,7 @@ class Project:
     def cache(self):
         return self.folder / "cache"
 
-    def write_inventory(self, *, platform="imx95", port=None, latency_ms=INFERENCE_MS):
+    def write_inventory(self, *, platform="imx8mp", port=None, latency_ms=INFERENCE_MS):
         files = {"config": self.folder / "ssh_config", "known_hosts": self.folder / "known_hosts"}
         board = {
             "platform": platform,

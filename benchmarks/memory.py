@@ -91,7 +91,7 @@ def main(folder, chosen):
     write_photos(folder / "photos", MANY, (320, 240))
     table = Table()
     with project(folder) as place:
-        place.write_inventory(platform="imx8mp", latency_ms=0.001)
+        place.write_inventory(latency_ms=0.001)
         for name in chosen or models:
             few, many = (measure(place, *models[name], count) for count in (FEW, MANY))
             figures = [("Host's peak", "MiB", 1.25), ("Agent's peak", "MiB", 1.25), ("Time for each input", "ms", 1)]

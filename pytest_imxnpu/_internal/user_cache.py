@@ -3,10 +3,11 @@
 import os
 from pathlib import Path
 
-import platformdirs
-
 
 def cache_folder(name: str) -> Path:
     """The path of one part of the cache. It may not exist yet."""
-    root = os.environ.get("IMXNPU_CACHE") or platformdirs.user_cache_dir("pytest-imxnpu", appauthor=False)
+    if not (root := os.environ.get("IMXNPU_CACHE")):
+        import platformdirs  # Slow to import, as pytest rewrites it.
+
+        root = platformdirs.user_cache_dir("pytest-imxnpu", appauthor=False)
     return Path(root).expanduser().absolute() / name

@@ -35,36 +35,42 @@ class Capture:
 
     def __init__(self, pipe: IO[bytes], limit: int) -> None:
         self._limit = limit
-        self._log = BoundedLog(limit)
+        # One for each request that has ended, then the one that is being added to.
+        self._logs = [BoundedLog(limit)]
         self._changed = threading.Condition()
-        self._requests_ended = 0
         self._closed = False
         threading.Thread(target=self._drain, args=(pipe,), daemon=True).start()
 
     def wait(self, timeout: float) -> bool:
         """Wait for the end of a request's output, or of the pipe."""
         with self._changed:
-            return self._changed.wait_for(lambda: self._closed or self._requests_ended > 0, timeout)
+            return self._changed.wait_for(lambda: self._closed or len(self._logs) > 1, timeout)
 
     def tail(self) -> str:
         with self._changed:
-            return str(self._log)[-2000:]
+            return str(self._logs[0])[-2000:]
 
     def take(self) -> str:
+        """The output of the earliest request, or all so far."""
         with self._changed:
-            log, self._log, self._requests_ended = self._log, BoundedLog(self._limit), 0
-        return str(log).replace(END_OF_REQUEST.decode(), "")
+            log = self._logs.pop(0)
+            self._logs = self._logs or [BoundedLog(self._limit)]
+        return str(log)
 
     def _drain(self, pipe: IO[bytes]) -> None:
-        overlap = b""
+        held = b""
         with contextlib.suppress(OSError), pipe:
             while chunk := pipe.read(1 << 16):
+                *ended, rest = (held + chunk).split(END_OF_REQUEST)
+                held = rest[rest.rfind(b"\0") :]  # The next chunk may complete the mark.
+                held = held if END_OF_REQUEST.startswith(held) else b""
                 with self._changed:
-                    self._log.add(chunk)
-                    if END_OF_REQUEST in overlap + chunk:
-                        self._requests_ended += 1
+                    for output in ended:
+                        self._logs[-1].add(output)
+                        self._logs.append(BoundedLog(self._limit))
                         self._changed.notify_all()
-                overlap = (overlap + chunk)[1 - len(END_OF_REQUEST) :]
+                    self._logs[-1].add(rest[: len(rest) - len(held)])
         with self._changed:
+            self._logs[-1].add(held)
             self._closed = True
             self._changed.notify_all()

@@ -112,11 +112,18 @@ class Worker(Child):
         self._wire = Wire(*descriptor_io(self.stdout.fileno(), self._stdin.fileno()), start_line, heartbeat=False)
         self.ended = False
         self.asked_at = 0.0
+        self._sent_ahead = False
 
-    def ask(self, request: Frame, timeout: float) -> Frame:
-        """The worker's reply and what it printed meanwhile. A worker that fails to reply is ended."""
+    def ask(self, request: Frame, timeout: float, following: Frame | None) -> Frame:
+        """The worker's reply and what it printed meanwhile. A worker that fails to reply is ended.
+
+        `following` must be the next request. It is sent now, so that the worker can go straight on.
+        """
         self.asked_at = time.monotonic()
-        self._wire.send(request)
+        for frame in (None if self._sent_ahead else request, following):
+            if frame:
+                self._wire.send(frame)
+        self._sent_ahead = following is not None
         try:
             reply = self._wire.receive(timeout)
             failure: Header = {"kind": "timeout", "seconds": timeout}

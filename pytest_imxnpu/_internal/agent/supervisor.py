@@ -40,6 +40,7 @@ class Supervisor:
         self._cache: ModelCache | None = None
         self._lock = BoardLock(Path())
         self._busy: Worker | None = None
+        self._upcoming: Frame | None = None
 
     def do_configure(self, request: Header, _: bytes) -> Frame:
         self._env = {**os.environ, **request["env"]}
@@ -124,7 +125,10 @@ class Supervisor:
         if worker is None or worker.ended:
             return Frame({"error": {"kind": "ended"}})
         self._busy = worker
-        reply = worker.ask(Frame(request["request"], payload), request["timeout"])
+        following = None
+        if (upcoming := self._upcoming) and _is_invoke(upcoming) and upcoming.header["worker"] == request["worker"]:
+            following = Frame(upcoming.header["request"], upcoming.payload)
+        reply = worker.ask(Frame(request["request"], payload), request["timeout"], following)
         self._busy = None
         if "error" in reply.header:
             reply.header["error"]["kernel"] = self._kernel.news()
@@ -138,7 +142,8 @@ class Supervisor:
 
     def serve(self, wire: Wire) -> None:
         with contextlib.suppress(WireClosed):
-            while (request := wire.receive(None)) and not wire.closed.is_set():
+            while (request := self._upcoming or wire.receive(None)) and not wire.closed.is_set():
+                self._upcoming = wire.receive(0) if _is_invoke(request) else None
                 try:
                     reply = getattr(self, f"do_{request.header['do']}")(*request)
                 except Exception as error:
@@ -167,6 +172,10 @@ class Supervisor:
                 self._cache.make_room(0, keep=[])
         if self._scratch:
             shutil.rmtree(self._scratch, ignore_errors=True)
+
+
+def _is_invoke(frame: Frame) -> bool:
+    return bool(frame.header["do"] == "work" and frame.header["request"]["do"] == "invoke")
 
 
 def main(incoming: int, outgoing: int, sources: dict[str, str]) -> None:

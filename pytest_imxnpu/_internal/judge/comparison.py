@@ -1,6 +1,7 @@
 """Gather the evidence: stream the runs past the reference, then measure the noise floor where it is needed."""
 
 import collections
+import functools
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from .verdict import Evidence, Verdict, weigh
 FLOOR_SAMPLE = 16
 # With more inputs than this, the noise floor is worth a second process, to be ready when the board is done.
 _LONG_RUN = 64
+# By then the board has all its inputs, and the host has time to spare.
+_LAST_RUNS = 24
 _KEPT_PER_ASPECT = 3
 
 # Takes inputs, and gives the outputs for each in the same order. It may read ahead.
@@ -84,24 +87,30 @@ def compare_runs(
 ) -> Comparison:
     """`numbers` gives the input of each run, for runs that repeat or skip inputs. Those are judged one by one."""
     order = range(len(samples)) if numbers is None else numbers
-    sample = evenly(range(len(samples)), FLOOR_SAMPLE)
+    spaced = evenly(range(len(samples)), FLOOR_SAMPLE)
     twins = (*TWINS, *(MISTAKEN_TWINS if numbers is None else ()))
-    tally = _Tally(task, set(sample if numbers is None else ()))
+    tally = _Tally(task, set(spaced if numbers is None else ()))
+
+    @functools.lru_cache(maxsize=1)
+    def floor_of(chosen: tuple[int, ...], used: tuple[Twin, ...]) -> Floor:
+        return Floor(task, reference, {number: samples[number].arrays for number in chosen}, used)
+
+    def whole_sample() -> tuple[int, ...]:
+        """In a large set, the few inputs that move the model at all could lie between those of the sample."""
+        return tuple(sorted({*spaced, tally.most_unusual[1]}))
+
     runs = _beside_reference(reference, (samples[number] for number in order), runner)
-    for number, (given, expected, actual) in zip(order, runs, strict=True):
-        if not tally.names and len(samples) > _LONG_RUN:
-            reference.prepare([samples[at].arrays for at in sample], (t for t in twins if t.applies(given.arrays)))
+    for left, number, (given, expected, actual) in zip(range(len(order), 0, -1), order, runs, strict=True):
+        if len(samples) > _LONG_RUN and left == len(order):
+            reference.prepare([samples[at].arrays for at in spaced], (t for t in twins if t.applies(given.arrays)))
+        elif len(samples) > _LONG_RUN and left == _LAST_RUNS and reference.prepared:
+            floor_of(whole_sample(), twins).prepare()  # Wasted if one of the last inputs is the most unusual.
         tally.add(number, given, Answer(task, expected), Answer(task, actual))
         step(f"input {len(tally.names)} of {len(order)}")
         if watch:
             watch(number, given, expected, actual)
     step("measuring the noise floor")
-    # In a large set, the few inputs that move the model at all could lie between those of the sample.
-    sample = sorted({*sample, tally.most_unusual[1]})
-
-    def floor_of(chosen: Sequence[int], used: Sequence[Twin]) -> Floor:
-        return Floor(task, reference, {number: samples[number].arrays for number in chosen}, used)
-
+    sample = whole_sample()
     floor = floor_of(sample, twins)
     noise, patterns = dict(floor.noise), [list[Pattern]() for _ in task.aspects]
     if numbers is None and not any(tally.observations[number].invalid for number in sample):
@@ -118,7 +127,7 @@ def compare_runs(
     )
     looked_at: set[int] = set()
     while suspects := _suspects(verdicts := weigh(evidence), evidence, looked_at):
-        noise.update(floor_of(suspects, TWINS + MORE_TWINS).noise)
+        noise.update(floor_of(tuple(suspects), TWINS + MORE_TWINS).noise)
         looked_at.update(suspects)
     return Comparison(task, tally.names, evidence, verdicts, tally.kept)
 

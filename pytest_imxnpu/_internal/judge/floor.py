@@ -35,6 +35,10 @@ class Floor:
         by_input = zip(inputs, self._answers, zip(*measured, strict=True), strict=True)
         self.noise = {number: measure_noise(answer, rows) for number, answer, rows in by_input}
 
+    def prepare(self) -> object:
+        """Do now all that needs no run."""
+        return self.spread, self._patterns
+
     @cached_property
     def spread(self) -> list[list[Array]]:
         """For each input, the distances to the CPU's answer to another."""

@@ -50,6 +50,10 @@ class Reference:
         kernels = " and ".join(name for name in _STAND_INS["reference"] if name in self._used)
         return f"{self._cpu.description}, {kernels} kernels"
 
+    @property
+    def prepared(self) -> bool:
+        return self._cpu.on_host and self._twins_host is not self._host
+
     def start(self, arrays: Sequence[Array], twin: Twin = REFERENCE) -> Callable[[], list[Array]]:
         """Call the result for the outputs. The host gets to work at once; a board has only the one link."""
         cpu, work = self._cpu, functools.partial(self._outputs, arrays, twin)

@@ -66,6 +66,8 @@ class LabSession:
         record = record_of(item)
         lease = self._suitable_board(item.stash[state.VARIANT].target, demands, record)
         self._served = item
+        if "converted_model" in getattr(item, "fixturenames", ()) and not lease.memo:
+            lease.warm_up()  # For the board's first model, while the checks are imported.
         resolve = partial(_resolve, (item.path.parent, self._config.rootpath))
         return replace(self._context(lease, item.ihook), resolve=resolve, record=record)
 
@@ -151,13 +153,17 @@ class LabSession:
         return self._unknown_bsp(lease) if not refusal and demands.bsps and lease.bsp is None else refusal
 
     def _new_leases(self) -> Leases:
-        from ..checks.known_good import run_known_good
         from ..lab.leases import Leases
         from ..lab.recovery import Recovery
 
+        def known_good(lease: Lease) -> list[Finding]:
+            from ..checks.known_good import run_known_good
+
+            return run_known_good(self._context(lease, self._config.hook))
+
         hook = self._config.hook.pytest_imxnpu_recover
         recovery = Recovery(
-            known_good=lambda lease: run_known_good(self._context(lease, self._config.hook)),
+            known_good=known_good,
             power_cycle=lambda board: hook(board=board),
             user_hook=lambda: any(implementation.plugin is not self for implementation in hook.get_hookimpls()),
         )
