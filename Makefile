@@ -11,9 +11,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: bytecode
 	$(BIN)/pytest $(if $(MODEL),examples/test_model.py,examples -m 'not hardware') --board sim:imx8mp,sim:imx93,sim:imx95
 
-# More workers than cores, because the tests of deadlines mostly wait.
+# More workers than cores, because the tests of deadlines mostly wait. numpy's own threads would only spin.
 test: $(VENV)/.test bytecode
-	$(BIN)/pytest -n 4 --dist worksteal -rs
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 4 --dist worksteal -rs
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -17,7 +17,7 @@ from . import graph_cache, health
 from .client import AgentClient, Refused
 from .converter_settings import Converters
 from .delegate import KINDS, Delegate, option_texts
-from .identity import Identity, identify, wanted_facts
+from .identity import RUNTIMES, Identity, identify, wanted_facts
 from .inventory import BoardEntry
 from .loaded import Kernels, LoadedModel, LoadRequest, ModelFile
 from .stack import stack_of
@@ -72,14 +72,14 @@ class Lease:
     def identity(self) -> Identity:
         worker = RemoteWorker(self.client, "The probe", _ON_THE_NPU)
         try:
-            reply = worker.ask("gather", "probe", _PROBE_SECONDS, wanted=wanted_facts(self.entry))
-        finally:
-            # A real probe imports every runtime, so no model may run in its process. A simulated one imports none.
-            if self.entry.sim and not worker.failed:
+            facts = worker.ask("gather", "probe", _PROBE_SECONDS, wanted=wanted_facts(self.entry)).header["facts"]
+            # Its process can serve the first model, unless it has imported a second runtime.
+            if sum("version" in facts["modules"][runtime] for runtime in RUNTIMES) == 1:
                 self._spare = worker
-            else:
+        finally:
+            if self._spare is not worker:
                 worker.stop()
-        return identify(self.name, self.entry, reply.header["facts"])
+        return identify(self.name, self.entry, facts)
 
     def read_files(self, patterns: list[str]) -> dict[str, str]:
         worker = RemoteWorker(self.client, "The probe")
@@ -166,6 +166,11 @@ class Lease:
         except RunError as error:
             raise RunError(*error.findings, *(self.suspicions if delegate.library else ())) from None
         return self._loaded[place]
+
+    @property
+    def unused(self) -> bool:
+        """Whether no model has been loaded yet."""
+        return not self._asked
 
     def warm_up(self) -> None:
         """Start the process for the next model now, while the board has nothing else to do."""

@@ -66,8 +66,8 @@ class LabSession:
         record = record_of(item)
         lease = self._suitable_board(item.stash[state.VARIANT].target, demands, record)
         self._served = item
-        if "converted_model" in getattr(item, "fixturenames", ()) and not lease.memo:
-            lease.warm_up()  # For the board's first model, while the checks are imported.
+        if "converted_model" in getattr(item, "fixturenames", ()) and lease.unused:
+            lease.warm_up()  # While the checks are imported.
         resolve = partial(_resolve, (item.path.parent, self._config.rootpath))
         return replace(self._context(lease, item.ihook), resolve=resolve, record=record)
 

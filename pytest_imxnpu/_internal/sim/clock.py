@@ -4,6 +4,8 @@ import random
 import time
 
 _JITTER = 0.01
+# Every sleep lasts a little too long, which the next one makes up for.
+_MOST_MADE_UP_SECONDS = 0.0005
 
 
 class VirtualClock:
@@ -12,6 +14,7 @@ class VirtualClock:
     def __init__(self, *, realtime: bool = False) -> None:
         self.now_ns = 0
         self._realtime = realtime
+        self._overslept = 0.0
         self._random = random.Random(0)
 
     def jittered(self, milliseconds: float) -> float:
@@ -22,4 +25,6 @@ class VirtualClock:
         """What the host has computed `since` that moment of `time.monotonic` is part of the time."""
         self.now_ns += round(milliseconds * 1e6)
         if self._realtime:
-            time.sleep(max(0, milliseconds / 1000 - (time.monotonic() - since if since else 0)))
+            due = (since or time.monotonic()) + milliseconds / 1000 - self._overslept
+            time.sleep(max(0, due - time.monotonic()))
+            self._overslept = min(time.monotonic() - due, _MOST_MADE_UP_SECONDS)
