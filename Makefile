@@ -5,15 +5,22 @@ BIN := $(VENV)/bin
 # Without bytecode, each of the tests' hundreds of processes would compile pytest's plugins anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bytecode
+.PHONY: demo test test-slow lint bytecode
 
 # make hands MODEL, INPUTS and P95_MS to the example through the environment.
 demo: bytecode
 	$(BIN)/pytest $(if $(MODEL),examples/test_model.py,examples -m 'not hardware') --board sim:imx8mp,sim:imx93,sim:imx95
 
 # More workers than cores, because the tests of deadlines mostly wait. numpy's own threads would only spin.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 4 --dist worksteal -rs
+# Each of these tests starts dozens of processes.
+SLOW := tests/shared_lab tests/bisect/test_real_runtime.py tests/bisect/test_simulated.py
+
 test: $(VENV)/.test bytecode
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 4 --dist worksteal -rs
+	$(PYTEST) $(addprefix --ignore=,$(SLOW))
+
+test-slow: $(VENV)/.test bytecode
+	$(PYTEST) $(SLOW)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
