@@ -162,7 +162,7 @@ def test_a_fault_of_size_vanishes_when_the_model_is_cut(investigate, short_model
 
 
 def test_drift_is_shown_by_depth(investigate):
-    *_, data = investigate(lambda graph: shifted(graph, of_type(graph, "CONV_2D"), -1.5))
+    *_, data = investigate(lambda graph: shifted(graph, of_type(graph, "CONV_2D"), -1.6))
     assert (data["verdict"], data["operator"]) == ("drift", None)
     assert [depth["index"] for depth in data["depths"]][-1] == 6
     assert data["depths"][0]["floor_ratio"] < OVERALL_LIMIT < data["depths"][-1]["floor_ratio"]
