@@ -51,6 +51,18 @@ def test_a_long_check_counts_its_inputs_and_leaves_no_trace(pytester, inventory,
         assert notes[-1] == ""
 
 
+def test_a_long_first_inference_says_so(pytester, inventory):
+    inventory(slow={"platform": "imx8mp", "sim": {"latency_ms": 2000, "realtime": True}})
+    pytester.makepyfile("""
+        from pytest_imxnpu import KNOWN_GOOD_INPUTS, KNOWN_GOOD_MODEL
+
+        def test_it(converted_model):
+            converted_model(KNOWN_GOOD_MODEL).run(KNOWN_GOOD_INPUTS / "circle/00.png")
+    """)
+    text = on_a_terminal(sys.executable, "-m", "pytest", "-p", "imxnpu", "--board=slow")
+    assert any("first inference" in note for note in NOTE.findall(text))
+
+
 def test_a_slow_converter_is_named(pytester):
     sleeper = [sys.executable, "-c", "import time; time.sleep(1.6)", "{source}", "{output}"]
     pytester.makefile(".yaml", boards=f"converters: {{commands: [{{platform: imx95, command: {sleeper}}}]}}")

@@ -10,8 +10,7 @@ from ..graph.placement import Placement, delegated_operators, placement_of
 from ..inputs import Samples, load_samples
 from ..lab.delegate import Delegate, option_texts
 from ..lab.loaded import Array, LoadedModel, ModelFile
-from ..platforms.socs import VX
-from ..progress import step, working
+from ..progress import working
 from .context import Context
 from .preparation import Prepared
 
@@ -55,8 +54,6 @@ class Deployment:
             )
         if loaded not in self._workers_used:
             self._workers_used.append(loaded)
-        if loaded.partitions and loaded.first_ms is None and self.context.lease.platform.npu is VX:
-            step("VX compiles it at the first inference, which can take minutes")
         return loaded
 
     def samples(self, inputs: Any) -> Samples | None:

@@ -205,6 +205,8 @@ class LoadedModel:
         return self.worker.submit(frame, phase, timeout)
 
     def _collect(self, ticket: Ticket, phase: str) -> Frame:
+        if phase == "first invoke" and self.partitions:
+            step("first inference, which can take VX minutes")
         reply = self.worker.collect(ticket, phase)
         if phase == "first invoke":
             self.first_ms = reply.header["times_ns"][0] / 1e6
