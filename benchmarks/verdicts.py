@@ -27,6 +27,7 @@ from pytest_imxnpu._internal.inputs import load_samples
 from pytest_imxnpu._internal.inputs.samples import seeded_samples
 from pytest_imxnpu._internal.judge import comparison, saving
 from pytest_imxnpu._internal.judge.aspects import cosine, rms
+from pytest_imxnpu._internal.judge.comparison import evenly
 from pytest_imxnpu._internal.judge.encoding import Encoding
 from pytest_imxnpu._internal.judge.floor import Floor
 from pytest_imxnpu._internal.judge.store import Store, digest
@@ -63,7 +64,7 @@ def input_sets(graph, corpus):
     if real:
         samples = load_samples(real, graph)
         count = 8 if np.prod(shape) > 500_000 else 16
-        yield "real", samples.pick(sorted({round(at) for at in np.linspace(0, len(samples) - 1, count)}))
+        yield "real", samples.pick(evenly(range(len(samples)), count))
     with judging(graph, load_samples(None, graph), Settings()) as judge:
         seeded = judge.seeded(SHORT_INPUTS)
     yield "seeded", seeded
