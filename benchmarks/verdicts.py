@@ -13,15 +13,19 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
+import broken_runs
+import correct_runs
 import held_out_runs
 import numpy as np
 import synthetic_runs
+from correct_runs import BORDERLINE
 from layerwise import run_whole
 from PIL import Image
-from synthetic_runs import BORDERLINE, Bench
+from synthetic_runs import Bench
 
 from pytest_imxnpu import ModelError, compare
 from pytest_imxnpu._internal.checks.judging import SHORT_INPUTS, Settings, judging
+from pytest_imxnpu._internal.checks.references import open_reference
 from pytest_imxnpu._internal.graph.model import read_graph
 from pytest_imxnpu._internal.inputs import load_samples
 from pytest_imxnpu._internal.inputs.samples import seeded_samples
@@ -46,7 +50,7 @@ FIXED_RULES = {
 }
 OURS = "pytest-imxnpu"
 RECIPES = hashlib.sha256(
-    b"".join(Path(runs.__file__).read_bytes() for runs in (synthetic_runs, held_out_runs))
+    b"".join(Path(runs.__file__).read_bytes() for runs in (synthetic_runs, correct_runs, broken_runs, held_out_runs))
 ).hexdigest()
 LIMITS = {"floor_ratio": OVERALL_LIMIT, "worst_input_floor_ratio": SINGLE_LIMIT, "pattern_ratio": 1}
 
@@ -73,8 +77,8 @@ def input_sets(graph, corpus):
 def other_inputs(graph, corpus, count):
     """Random crops of the pictures, or else seeded inputs that nobody chose."""
     random = np.random.default_rng(count)
-    with judging(graph, load_samples(None, graph), Settings()):
-        pass  # It refuses a model that the host cannot run.
+    with open_reference(graph) as (reference, _):
+        reference.run(seeded_samples(graph, 1)[0].arrays)  # It refuses a model that the host cannot run.
     if len(graph.inputs) > 1 or graph.inputs[0].shape[-1] != 3:
         yield "seeded", seeded_samples(graph, 200 + count)[200:]
         return
@@ -140,15 +144,13 @@ def pairs(graph, expected, actual):
             yield encoding, encoding.real(one), encoding.real(other)
 
 
-def judge_inputs(graph, samples, recipes):
+def judge_inputs(graph, samples, rounding, faults):
     """For each run: its name and truth, whether each rule rejects it, and our `Parity`."""
     bench = Bench(graph, [sample.arrays for sample in samples])
     reference = cached(bench, "reference", lambda b: run_whole(b.graph.content, b.samples, "BUILTIN_REF"))
     if not any(np.any(array) for outputs in reference for array in outputs):
         print(f"{graph.path.name}: left out, as it gives zero for every input on the CPU")
         return
-    rounding = {name: make for runs in recipes for name, make in runs.CORRECT.items()}
-    faults = {name: make for runs in recipes for name, make in runs.BROKEN.items()}
     inputs = [dict(enumerate(arrays)) for arrays in bench.samples]
     with (
         measuring_each_floor_once(),
@@ -196,7 +198,9 @@ def main():
     if not os.environ.get("IMXNPU_TEST_DATA"):
         parser.error("IMXNPU_TEST_DATA must name the folder that holds corpus/")
     corpus = Path(os.environ["IMXNPU_TEST_DATA"], "corpus")
-    recipes = [synthetic_runs] if arguments.part == "tuning" else [synthetic_runs, held_out_runs]
+    rounding, faults = correct_runs.CORRECT, broken_runs.BROKEN
+    if arguments.part != "tuning":
+        rounding, faults = rounding | held_out_runs.CORRECT, faults | held_out_runs.BROKEN
     results = collections.defaultdict(list)
     for path in sorted((corpus / "models").rglob("*.tflite"), key=lambda path: path.stat().st_size):
         part = "held-out" if path.name.startswith(HELD_OUT) else "tuning"
@@ -206,7 +210,7 @@ def main():
         sets = other_inputs(graph, corpus, arguments.inputs) if arguments.inputs else input_sets(graph, corpus)
         try:
             for kind, samples in sets:
-                for name, truth, rejects, parity in judge_inputs(graph, samples, recipes):
+                for name, truth, rejects, parity in judge_inputs(graph, samples, rounding, faults):
                     ratios = [parity.metrics[key] for key in LIMITS]
                     unseen = ["held-out runs"] * (name in held_out_runs.CORRECT | held_out_runs.BROKEN)
                     for group in ["all", f"{kind} inputs", f"{part} models", *unseen]:
