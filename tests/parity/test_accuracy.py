@@ -2,6 +2,7 @@ import contextlib
 import io
 import json
 import shutil
+import sys
 
 import numpy as np
 import onnx
@@ -252,3 +253,23 @@ def test_ssd_scores_the_same_from_coco_json_yolo_text_and_pycocotools(on_board, 
     assert assert_accuracy(model, tmp_path / "images", min_score=0.05).score == pytest.approx(expected, abs=0.005)
     with pytest.raises(InputError, match="no picture has a box"):
         assert_accuracy(model, corpus / "images", min_score=0.05)
+
+
+@pytest.mark.parametrize(
+    ("mishap", "code"), [("os.kill(os.getpid(), 9)", "crash"), ("time.sleep(60)", "timeout")], ids=["crash", "hang"]
+)
+def test_onnxruntime_cannot_take_pytest_with_it(on_board, tmp_path, monkeypatch, mishap, code):
+    (tmp_path / "f.onnx").touch()
+    (tmp_path / "onnxruntime.py").write_text(f"import os, time\ndef InferenceSession(*_, **__): {mishap}")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "onnxruntime", raising=False)
+    monkeypatch.setattr("pytest_imxnpu._internal.judge.onnx_session._DEADLINE", 1 if code == "timeout" else 60)
+    with pytest.raises(ModelError, match=r"f\.onnx") as raised:
+        assert_accuracy(on_board(), PICTURES, min_score=0.9, float_reference=tmp_path / "f.onnx")
+    assert code in [finding.code for finding in raised.value.findings]
+
+
+def test_a_damaged_onnx_file_is_named(on_board, tmp_path):
+    (tmp_path / "f.onnx").write_text("version https://git-lfs")
+    with pytest.raises(ModelError, match=r"f\.onnx: onnxruntime cannot load it"):
+        assert_accuracy(on_board(), PICTURES, min_score=0.9, float_reference=tmp_path / "f.onnx")

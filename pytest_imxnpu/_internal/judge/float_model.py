@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ConfigError, ModelError, RunError
+from ..errors import ModelError, RunError
 from ..graph.model import Graph, read_graph
 from ..lab.host_cpu import Cpu
 from ..lab.loaded import Array
 from .boxes import SsdHead, head_of
 from .encoding import Encoding
+from .onnx_session import onnx_session
 from .reference import Reference
 from .twins import Twin
 
@@ -24,7 +25,8 @@ _ONNX_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 @contextmanager
 def open_float_model(path: Path, quantized: Graph) -> Iterator[FloatModel]:
     if path.suffix.lower() == ".onnx":
-        yield _onnx_model(path, quantized)
+        with onnx_session(path) as (inputs, invoke):
+            yield _onnx_model(path, quantized, inputs, invoke)
         return
     graph = read_graph(path)
     edges = [
@@ -50,30 +52,18 @@ def open_float_model(path: Path, quantized: Graph) -> Iterator[FloatModel]:
         yield run
 
 
-def _onnx_model(path: Path, quantized: Graph) -> FloatModel:
-    try:
-        import onnxruntime
-    except ImportError:
-        raise ConfigError(f"{path}: an ONNX model needs onnxruntime. Run `pip install onnxruntime`.") from None
-    if not path.is_file():
-        raise ModelError(f"{path}: no such model file.")
-    try:
-        session = onnxruntime.InferenceSession(str(path), providers=["CPUExecutionProvider"])
-    except Exception as error:  # onnxruntime's errors share no base class.
-        raise ModelError(f"{path}: onnxruntime cannot load it: {error}") from None
-    names = [edge.name for edge in session.get_inputs()]
+def _onnx_model(path: Path, quantized: Graph, inputs: Sequence[Any], invoke: Callable[[Any], Any]) -> FloatModel:
+    names = [name for name, _, _ in inputs]
     edges = [
-        ([size if isinstance(size, int) else None for size in edge.shape], _ONNX_TYPES.get(edge.type, edge.type[7:-1]))
-        for edge in session.get_inputs()
+        ([size if isinstance(size, int) else None for size in shape], _ONNX_TYPES.get(kind, kind[7:-1]))
+        for _, shape, kind in inputs
     ]
 
     def run(arrays: Sequence[Array]) -> list[Array]:
-        feed = dict(zip(names, _inputs(arrays, quantized, edges, path), strict=True))
-        try:
-            outputs = [np.asarray(output, np.float32) for output in session.run(None, feed)]
-        except Exception as error:
-            raise ModelError(f"{path}: onnxruntime cannot run it: {error}") from None
-        return _outputs(outputs, quantized, path)
+        outputs = invoke(dict(zip(names, _inputs(arrays, quantized, edges, path), strict=True)))
+        # Exporters for scikit-learn add sequences and text, which no TFLite output matches.
+        numeric = [output for output in outputs if isinstance(output, np.ndarray) and output.dtype.kind in "biuf"]
+        return _outputs([output.astype(np.float32) for output in numeric], quantized, path)
 
     return run
 
