@@ -108,6 +108,21 @@ def test_labels_that_the_cpu_misses_too_prove_nothing(on_board, pictures):
     assert "off by one: with +1 added to each, the CPU scores 1.000" in finding.cause
 
 
+def test_noise_does_not_pass_on_labels_that_the_cpu_meets_by_luck(on_board):
+    labels = np.tile(range(4), 4)
+    labels[1] = 0
+    findings = failure(on_board(MODEL, "garbage-output"), PICTURES, labels=labels, max_drop=0.35)
+    assert [finding.code for finding in findings if finding.severity == "error"] == ["inconclusive"]
+    assert assert_accuracy(on_board(), PICTURES, labels=labels, max_drop=0.35).cpu_score == 5 / 16
+
+
+def test_classes_that_training_sorted_as_text_are_pointed_out(on_board, tmp_path):
+    net = Builder()
+    model = on_board(net.save(tmp_path / "m.tflite", net.op("RELU", [net.input([1, 12])], [1, 12])), delegate="cpu")
+    (finding,) = failure(model, np.eye(12), labels=sorted(range(12), key=str), min_score=0.9)
+    assert "as text (0, 1, 10, 2): in that order, the CPU scores 1.000" in finding.cause
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -167,6 +182,16 @@ def test_an_onnx_reference_shows_that_the_export_lost_the_accuracy(on_board, bri
         assert "top-1 on 12 samples: float 1.000, CPU 0.333, NPU 0.333" in drop.evidence
     with pytest.raises(ModelError, match=r"takes float32\[-1, 3, 4, 4\], but shapes_int8"):
         assert_accuracy(on_board(), PICTURES, min_score=0.5, float_reference=tmp_path / "f.onnx")
+
+
+def test_a_float_model_that_only_guesses_is_pointed_out(on_board, brightest_channel, tmp_path):
+    other = onnx.load(tmp_path / "f.onnx")
+    other.graph.node[0].input[0] = "negated"
+    other.graph.node.insert(0, helper.make_node("Neg", ["x"], ["negated"]))
+    onnx.save(other, tmp_path / "f.onnx")
+    model = on_board(brightest_channel(1.0))
+    accuracy = assert_accuracy(model, tmp_path / "set", min_score=1, float_reference=tmp_path / "f.onnx")
+    assert any("float_reference scores only 0.000" in finding.message for finding in accuracy.findings)
 
 
 def test_a_tflite_reference_on_a_stateful_model(on_board, corpus):

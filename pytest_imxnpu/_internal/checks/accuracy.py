@@ -1,6 +1,7 @@
 """Does it still get the labels right, and if not, which step lost them?"""
 
 import contextlib
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -115,6 +116,7 @@ def assert_accuracy(
                 for finding in parity.findings
             ]
             check.findings += _findings(deployment, scoring, accuracy, min_score, max_drop)
+            check.findings += _doubts(check.findings, scoring, accuracy)
     return replace(accuracy, findings=tuple(check.findings), metrics=check.metrics)
 
 
@@ -146,8 +148,8 @@ class _Scoring:
             elif isinstance(answer, int):
                 self.picks.setdefault(side, []).append(answer)
 
-    def top_1(self, side: str, shift: int = 0) -> float:
-        return float(np.mean(np.array(self.picks[side]) - shift == np.array(self.dataset.answers)))
+    def top_1(self, side: str, labels: Sequence[Any] | None = None) -> float:
+        return float(np.mean(np.array(self.picks[side]) == np.array(labels or self.dataset.answers)))
 
     def result(self) -> Accuracy:
         curves = {side: precision.by_overlap() for side, precision in self._precision.items()}
@@ -174,14 +176,15 @@ class _Scoring:
         ]
         return lost[:_NAMED_SAMPLES]
 
-    def is_chance(self, score: float) -> bool:
-        """Whether guessing, with no look at the input, does as well."""
+    def is_chance(self, score: float, side: str = "cpu", *, luck: float = 0) -> bool:
+        """Whether guessing, with no look at the input, does as well: on average, or with `luck` standard deviations."""
         if not self.picks:
             return score < 0.01
-        labels, picks = Counter(self.dataset.answers), Counter(self.picks["cpu"])
+        labels, picks = Counter(self.dataset.answers), Counter(self.picks[side])
         total = len(self.dataset.answers)
         chance = sum(count * picks[label] for label, count in labels.items() if isinstance(label, int)) / total**2
-        return score <= chance * 1.05 + 0.005 and score < 0.9
+        spread = math.sqrt(chance * (1 - chance) / total)
+        return score <= chance * 1.05 + 0.005 + luck * spread and score < 0.9
 
 
 def _findings(
@@ -230,8 +233,35 @@ def _findings(
     return []
 
 
+def _doubts(found: Sequence[Finding], scoring: _Scoring, accuracy: Accuracy) -> list[Finding]:
+    """Limits can hold by luck, and a float model that is fed wrongly hides what quantization lost."""
+    doubts, before = [], accuracy.float_score
+    doubt = Finding(code="inconclusive", blame="config", message="", evidence=(str(accuracy),))
+    strays = any(finding.code == "output-mismatch" for finding in found)
+    if strays and not errors_in(found) and scoring.is_chance(accuracy.score, "npu", luck=3):
+        message = f"The NPU's output is beyond the noise floor, and guessing could score {accuracy.score:.3f} too."
+        next_step = "Run assert_parity. Check the labels and the preprocessing, or use more samples."
+        doubts.append(replace(doubt, message=message, next_step=next_step))
+    if (
+        before is not None
+        and accuracy.cpu_score - before > _NOTABLE_LOSS
+        and scoring.is_chance(before, "float", luck=3)
+    ):
+        message = f"float_reference scores only {before:.3f}, so what quantization lost is unknown."
+        cause = "It is another model, or it expects other values than the quantized model's input, dequantized."
+        doubts.append(replace(doubt, severity="warning", message=message, cause=cause))
+    return doubts
+
+
 def _setup_cause(scoring: _Scoring, cpu: float) -> str:
-    for shift in (1, -1) if scoring.picks else ():
-        if (shifted := scoring.top_1("cpu", shift)) > max(0.3, 2 * cpu):
-            return f"The labels are off by one: with {shift:+} added to each, the CPU scores {shifted:.3f}."
+    labels = [label for label in scoring.dataset.answers if isinstance(label, int)]
+    as_text = {label: number for number, label in enumerate(sorted(set(labels), key=str))}
+    mistakes = {
+        "The labels are off by one: with +1 added to each": [label + 1 for label in labels],
+        "The labels are off by one: with -1 added to each": [label - 1 for label in labels],
+        "Training numbered the classes as text (0, 1, 10, 2): in that order": [as_text[label] for label in labels],
+    }
+    for mistake, corrected in mistakes.items() if labels else ():
+        if (score := scoring.top_1("cpu", corrected)) > max(0.3, 2 * cpu):
+            return f"{mistake}, the CPU scores {score:.3f}."
     return "The model, the preprocessing or the labels: the score is low on the CPU too."
