@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import ConfigError
 from ..findings import Finding, errors_in
-from ..inputs import Sample, load_samples
+from ..inputs import Images, Sample, load_samples
 from ..inputs.annotations import Annotated
 from ..inputs.classes import Classes
 from ..inputs.datasets import Dataset, load_dataset
@@ -94,10 +94,13 @@ def assert_accuracy(
     with open_reference(graph, context.lease, reference) as (cpu, _):
         predictor = Predictor(graph, decoder, cpu.run(probe))
     known = Classes(graph, predictor.class_count, classes, context.resolve)
-    labelled = load_dataset(dataset, labels, graph, known, context.resolve, boxes=predictor.detects)
+    labelled = load_dataset(
+        dataset, labels, graph, known, context.resolve, boxes=predictor.detects, keypoints=predictor.keypoints
+    )
     with checking(deployment, "accuracy") as check, contextlib.ExitStack() as stack:
         # `imxnpu bisect` reads inputs, not label files. For those, its command names the saved tensors.
-        check.inputs = None if str(dataset).lower().endswith(_LABEL_FILES) else dataset
+        path = dataset.path if isinstance(dataset, Images) else dataset
+        check.inputs = None if str(path).lower().endswith(_LABEL_FILES) else dataset
         if can_vouch(deployment, probe):
             unquantized = (
                 stack.enter_context(open_float_model(context.resolve(float_path), graph)) if float_path else None

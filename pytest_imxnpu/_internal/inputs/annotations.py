@@ -112,8 +112,11 @@ def yolo_files(files: Mapping[str, Path], folder: Path | None) -> dict[str, Path
     return found
 
 
-def read_yolo(path: Path | None, classes: Classes) -> Annotated:
-    """A line is a class and a box's centre and size, or a class and a polygon. No file means no objects."""
+def read_yolo(path: Path | None, classes: Classes, *, keypoints: int) -> Annotated:
+    """A line is a class, then a polygon, or a box's centre and size and perhaps `keypoints` more numbers.
+
+    No file means no objects.
+    """
     rows: list[tuple[float, ...]] = []
     for line, text in enumerate(read_text(path).split("\n") if path else (), 1):
         where, text = f"{path}, line {line}", text.partition("#")[0].replace('"', "").strip()
@@ -128,12 +131,12 @@ def read_yolo(path: Path | None, classes: Classes) -> Annotated:
             values = np.zeros(0)
         if len(values) < 4 or not np.isfinite(values).all():
             raise InputError(f"{where}: expected a class, then a box's centre x, y, width and height, not {text!r}.")
-        if len(values) > 5 and len(values) % 2 == 0:
+        if len(values) > 5 and len(values) % 2 == 0 and len(values) != 4 + keypoints:
             low, high = values.reshape(-1, 2).min(0), values.reshape(-1, 2).max(0)
         else:
             values = values[:4]
             low, high = values[:2] - values[2:] / 2, values[:2] + values[2:] / 2
         if values.min() < -0.01 or values.max() > 1.01:
             raise InputError(f"{where}: coordinates are fractions of the picture, from 0 to 1, but it has {text!r}.")
-        rows.append((*low, *high, classes.number(cells[0], where), 0))
+        rows.append((*low, *high, classes.number(cells[0], where, digits_name=False), 0))
     return _annotated(rows, (1, 1))

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import zipfile
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -31,22 +32,23 @@ class Classes:
         if self.given and count not in (None, len(self.names)):
             raise InputError(
                 f"classes has {len(self.names)} names, but {graph.path.name} has {count} classes. "
-                "Give one name for each, a background class included, and no header."
+                "Give one name for each, a background class included, and no header. Numbered lines start at 0."
             )
-        # ImageNet's lists give several names on a line. A whole line outranks those.
+        # ImageNet's lists give several names on a line, some after a WordNet id. A whole line outranks those.
         self._numbers: dict[str, list[int]] = {}
         for number, name in enumerate(self.names):
             self._numbers.setdefault(folded(name), []).append(number)
         whole = set(self._numbers)
         for number, name in enumerate(self.names):
-            for synonym in {folded(part) for part in name.split(",")} - whole:
+            for synonym in {folded(part) for part in re.split(r",|(?<=^n\d{8}) ", name)} - whole:
                 self._numbers.setdefault(synonym, []).append(number)
 
     def knows(self, name: str) -> bool:
-        return folded(name) in self._numbers
+        return bool(self._named(name))
 
-    def number(self, label: str, where: str) -> int:
-        numbers = self._numbers.get(folded(label), [])
+    def number(self, label: str, where: str, *, digits_name: bool = True) -> int:
+        """A class may be called "3". Without `digits_name`, 3 is the model's class number all the same."""
+        numbers = self._named(label) if digits_name or whole_number(label) is None else []
         if len(numbers) > 1:
             raise InputError(f"{where}: {label!r} names the classes {numbers[0]} and {numbers[1]}. Use its number.")
         number = numbers[0] if numbers else whole_number(label)
@@ -62,16 +64,18 @@ class Classes:
         """Each label comes with where it stands. Also says how names became numbers, if that was a guess."""
         distinct = sorted({label for label, _ in labels})
         known = all(self.knows(label) or whole_number(label) is not None for label in distinct)
-        if (
-            known
-            or self.given
-            or len({folded(label) for label in distinct}) != self.count
-            or len(distinct) != self.count
-        ):
-            return [self.number(*label) for label in labels], ""
         # As Keras and torchvision number class folders.
         numbers = {label: number for number, label in enumerate(distinct)}
-        return [numbers[label] for label, _ in labels], "class names numbered in alphabetical order"
+        one_each = len({folded(label) for label in distinct}) == len(distinct) == self.count
+        agrees = all(self._named(label) in ([], [number]) for label, number in numbers.items())
+        if one_each and agrees and not (known or self.given):
+            return [numbers[label] for label, _ in labels], "class names numbered in alphabetical order"
+        digits_name = all(self.knows(label) for label in distinct if whole_number(label) is not None)
+        return [self.number(*label, digits_name=digits_name) for label in labels], ""
+
+    def _named(self, label: str) -> list[int]:
+        number = whole_number(label)
+        return self._numbers.get(folded(label)) or ([] if number is None else self._numbers.get(str(number), []))
 
 
 def _packed_names(graph: Graph, count: int) -> list[str]:

@@ -1,5 +1,6 @@
 """A labelled set: samples, and the right answer for each."""
 
+import functools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,13 +11,14 @@ import numpy as np
 
 from ..errors import InputError
 from ..graph.model import Graph
+from ..lab.loaded import Array
 from .annotations import Annotated, read_coco, read_yolo, yolo_files
 from .arrays import positions_by_name, stacked
 from .classes import Classes
 from .files import ARRAY_SUFFIXES, PICTURE_SUFFIXES, find_files, is_hidden, read_arrays
 from .images import Images
 from .samples import Reader, Resolve, Samples, load_samples
-from .tables import folded, read_label_table
+from .tables import folded, mentions_files, read_label_table, read_text
 
 _TABLES = (".csv", ".tsv")
 _LABEL_KEYS = ("labels", "label", "y", "y test", "targets", "target", "classes")
@@ -32,7 +34,7 @@ class Dataset:
 
 
 def load_dataset(
-    dataset: Any, labels: Any, graph: Graph, classes: Classes, resolve: Resolve, *, boxes: bool
+    dataset: Any, labels: Any, graph: Graph, classes: Classes, resolve: Resolve, *, boxes: bool, keypoints: int = 0
 ) -> Dataset:
     """`dataset` is a folder or a label file, perhaps inside `Images`. With `labels`, it is only the inputs."""
     settings = dataset if isinstance(dataset, Images) else None
@@ -40,20 +42,24 @@ def load_dataset(
         return _with_values(load_samples(dataset, graph, resolve), labels, classes, "labels", boxes=boxes)
     if not isinstance(dataset, Images | str | os.PathLike):
         raise InputError("dataset must be a folder or a label file. For arrays, pass their class numbers as labels=.")
-    place = resolve(settings.path if settings else dataset)
+    given: Any = settings.path if settings else dataset
+    if not os.fspath(given).strip():
+        raise InputError("The path of the dataset is empty.")
+    place = resolve(given)
     label_path = None if labels is None else resolve(labels)
     if label_path is None and place.suffix.lower() == ".npz" and place.is_file():
-        return _from_archive(place, graph, classes, boxes=boxes)
-    if label_path and label_path.suffix.lower() == ".npy":
-        samples = load_samples(dataset, graph, resolve)
-        return _with_values(samples, read_arrays(label_path), classes, str(label_path), boxes=boxes)
+        return _from_archive(place, settings, graph, classes, boxes=boxes)
+    if label_path and label_path.suffix.lower() in (".npy", ".npz"):
+        samples, found = load_samples(dataset, graph, resolve), read_arrays(label_path)
+        values = found[_label_key(label_path, found, graph)] if isinstance(found, dict) else found
+        return _with_values(samples, values, classes, str(label_path), boxes=boxes)
     if label_path is None and place.is_file():
         place, label_path = _pictures_for(place), place
     if label_path and not label_path.exists():
         raise InputError(f"{label_path}: no such file or folder.")
     files = find_files(place, PICTURE_SUFFIXES if boxes or settings else PICTURE_SUFFIXES + ARRAY_SUFFIXES)
-    label_path = label_path or _label_file_in(place, (".json",) if boxes else _TABLES)
-    read: Any = _boxes if boxes else _classes
+    label_path = label_path or _label_file_in(place, files, boxes=boxes)
+    read: Any = functools.partial(_boxes, keypoints=keypoints) if boxes else _classes
     answers, how = read(place, files, label_path, classes)
     samples = Samples(Reader(graph, resolve).files({name: files[name] for name in answers}, settings))
     if len(samples) != len(answers):
@@ -65,16 +71,23 @@ def load_dataset(
 def _pictures_for(label_file: Path) -> Path:
     """COCO keeps annotations/instances_val2017.json apart from val2017/."""
     if label_file.suffix.lower() not in (*_TABLES, ".txt", ".json"):
-        raise InputError(f"{label_file}: a label file is CSV, COCO JSON or .npz. For YOLO labels, give their folder.")
+        raise InputError(
+            f"{label_file}: a label file is CSV, COCO JSON or .npz. For YOLO labels, give the pictures' folder."
+        )
     if label_file.parent.name.lower() not in ("annotations", "labels"):
         return label_file.parent
     above, split = label_file.absolute().parent.parent, label_file.stem.rpartition("_")[2]
     return next((folder for folder in (above / split, above / "images" / split) if folder.is_dir()), above)
 
 
-def _label_file_in(folder: Path, suffixes: Sequence[str]) -> Path | None:
-    listed = sorted(folder.iterdir()) if folder.is_dir() else []
+def _label_file_in(folder: Path, files: dict[str, Path], *, boxes: bool) -> Path | None:
+    listed, suffixes = sorted(folder.iterdir()) if folder.is_dir() else [], (".json",) if boxes else _TABLES
     found = [file for file in listed if file.suffix.lower() in suffixes and not is_hidden(file.name)]
+    # Tools leave notes and class lists about. Where there are no other labels, reading one says what is wrong.
+    likely = [file for file in found if ('"annotations"' in read_text(file) if boxes else mentions_files(file, files))]
+    folders = {name.partition("/")[0] for name in files if "/" in name}
+    if likely or (found and (yolo_files(files, None) if boxes else len(folders) > 1)):
+        found = likely
     if len(found) > 1:
         raise InputError(f"{folder}: both {found[0].name} and {found[1].name} could hold the labels. Pass labels=.")
     return next(iter(found), None)
@@ -97,7 +110,7 @@ def _classes(
 
 
 def _boxes(
-    place: Path, files: dict[str, Path], labels: Path | None, classes: Classes
+    place: Path, files: dict[str, Path], labels: Path | None, classes: Classes, *, keypoints: int
 ) -> tuple[dict[str, Annotated], tuple[str, ...]]:
     if labels and labels.is_file():
         if labels.suffix.lower() != ".json":
@@ -106,7 +119,7 @@ def _boxes(
         source: tuple[str, ...] = (labels.name, how)
     else:
         texts = yolo_files(files, labels)
-        annotated = {name: read_yolo(texts.get(name), classes) for name in files}
+        annotated = {name: read_yolo(texts.get(name), classes, keypoints=keypoints) for name in files}
         source = (f"YOLO text files for {len(texts)} of {len(files)} pictures",)
     if all(objects.crowd.all() for objects in annotated.values()):
         raise InputError(
@@ -116,17 +129,26 @@ def _boxes(
     return annotated, source
 
 
-def _from_archive(path: Path, graph: Graph, classes: Classes, *, boxes: bool) -> Dataset:
+def _from_archive(path: Path, settings: Images | None, graph: Graph, classes: Classes, *, boxes: bool) -> Dataset:
     found = read_arrays(path)
     arrays = found if isinstance(found, dict) else {}
+    key = _label_key(path, arrays, graph)
+    # Keras keeps x_train beside x_test.
+    twins = [array for name, array in arrays.items() if (folded(name), folded(key)) == ("x test", "y test")]
+    inputs = twins[0] if twins and len(graph.inputs) == 1 and not settings else settings or path
+    samples = load_samples(inputs, graph, lambda _: path)
+    return _with_values(samples, arrays[key], classes, f"{path}, key {key!r}", boxes=boxes)
+
+
+def _label_key(path: Path, arrays: dict[str, Array], graph: Graph) -> str:
     others = [key for key in arrays if key not in positions_by_name(graph.inputs)]
-    keys = [key for key in others if folded(key) in _LABEL_KEYS]
+    keys = [key for known in _LABEL_KEYS for key in others if folded(key) == known][:1]
     keys = keys or [key for key in others if stacked(arrays[key], graph.inputs[0]) is None]
     if len(keys) != 1:
         raise InputError(
             f"{path}: cannot tell which of its arrays ({', '.join(arrays)}) are labels. Name one 'labels'."
         )
-    return _with_values(load_samples(path, graph), arrays[keys[0]], classes, f"{path}, key {keys[0]!r}", boxes=boxes)
+    return keys[0]
 
 
 def _with_values(samples: Samples, labels: Any, classes: Classes, where: str, *, boxes: bool) -> Dataset:
@@ -136,10 +158,18 @@ def _with_values(samples: Samples, labels: Any, classes: Classes, where: str, *,
         values = np.asarray(labels)
     except ValueError:
         values = np.asarray(None)
-    if values.ndim == 2 and values.dtype.kind in "biuf" and values.shape[1] == classes.count:
-        values = values.argmax(1)  # One-hot.
-    if values.size != len(samples):
-        raise InputError(f"{where}: there are {values.size} labels for {len(samples)} samples.")
-    values = values.astype({"b": int, "S": str}.get(values.dtype.kind, values.dtype))
+    if values.dtype == object and not values.ndim:
+        raise InputError(
+            f"{where}: expected a file, a folder or a list with a class for each sample, not {labels!r:.60}."
+        )
+    one_hot = values.ndim == 2 and values.dtype.kind in "biuf" and values.shape[1] == classes.count
+    if (count := len(values) if one_hot else values.size) != len(samples):
+        raise InputError(f"{where}: there are {count} labels for {len(samples)} samples.")
+    if one_hot:
+        for at in np.flatnonzero((values == values.max(1, keepdims=True)).sum(1) != 1):
+            raise InputError(f"{where}[{at}]: a one-hot row must mark one class, but this marks none or several.")
+        return Dataset(samples, values.argmax(1).tolist(), "an array of labels")
+    if values.dtype.kind in "bS":
+        values = values.astype(int) if values.dtype == bool else np.char.decode(values, errors="replace")
     numbers, how = classes.number_all([(str(value), f"{where}[{at}]") for at, value in enumerate(values.ravel())])
     return Dataset(samples, numbers, "; ".join(filter(None, ("an array of labels", how))))

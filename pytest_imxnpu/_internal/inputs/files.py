@@ -25,6 +25,8 @@ def find_files(path: Path, suffixes: Collection[str]) -> dict[str, Path]:
         return {path.name: path}
     root, found = (path, list(_walk(path))) if path.is_dir() else _match(path)
     usable = {file.relative_to(root).as_posix(): file for file in found if file.suffix.lower() in suffixes}
+    if any(file.suffix.lower() in PICTURE_SUFFIXES for file in usable.values()):
+        usable = {name: file for name, file in usable.items() if file.name.lower() not in ("labels.npy", "labels.npz")}
     if not usable:
         others = ", ".join(sorted(file.name for file in found)[:3])
         holds = f"It holds only other files, such as {others}." if found else "It is empty."

@@ -196,15 +196,28 @@ def open_picture(path: Path) -> Image.Image:
             warnings.simplefilter("ignore")  # About size, which is checked here, and about odd EXIF data.
             with Image.open(path, formats=_FORMATS) as picture:
                 if picture.width * picture.height <= _MAX_PIXELS:
-                    picture.load()
-                    return ImageOps.exif_transpose(picture)
+                    return upright(picture, path)
+    except InputError:
+        raise
     except Image.DecompressionBombError:
         pass
     except UnidentifiedImageError:
         raise InputError(f"{path}: not a picture in one of the formats {', '.join(_FORMATS)}.") from None
     except Exception as error:  # Each of Pillow's decoders fails in its own way.
-        raise InputError(f"{path}: cannot read the picture: {getattr(error, 'strerror', None) or error}.") from None
+        raise _unreadable(path, error) from None
     raise InputError(too_large)
+
+
+def upright(picture: Image.Image, where: object) -> Image.Image:
+    try:
+        picture.load()
+        return ImageOps.exif_transpose(picture)
+    except Exception as error:
+        raise _unreadable(where, error) from None
+
+
+def _unreadable(where: object, error: Exception) -> InputError:
+    return InputError(f"{where}: cannot read the picture: {getattr(error, 'strerror', None) or error}.")
 
 
 def _eight_bit(picture: Image.Image) -> Image.Image:
@@ -213,7 +226,8 @@ def _eight_bit(picture: Image.Image) -> Image.Image:
         values = np.nan_to_num(np.asarray(picture, np.float32))
         white = 65535 if picture.mode != "F" or values.max() > 255 else 255 if values.max() > 1 else 1
         return Image.fromarray(np.rint(np.clip(values / white, 0, 1) * 255).astype(np.uint8))
-    return picture.convert("RGBA") if picture.mode == "P" else picture
+    # These have no direct way to every other mode.
+    return picture.convert({"P": "RGBA", "LAB": "RGB"}[picture.mode]) if picture.mode in ("P", "LAB") else picture
 
 
 def _fit(picture: Image.Image, size: tuple[int, int], resize: str) -> tuple[Image.Image, Frame]:

@@ -18,7 +18,7 @@ from ..graph.model import Graph
 from ..lab.loaded import Array, require_sendable
 from .arrays import as_array, cast, from_bytes, in_order, positions_by_name, stacked
 from .files import ARRAY_SUFFIXES, PICTURE_SUFFIXES, find_files, read_arrays, read_bytes
-from .images import Frame, Images, Layout, Preprocessing, open_picture
+from .images import Frame, Images, Layout, Preprocessing, open_picture, upright
 from .seeded import seeded_arrays
 
 Resolve = Callable[[Any], Path]
@@ -121,7 +121,7 @@ class Reader:
                 raise InputError("The path of the inputs is empty.")
             yield from self.files(find_files(self._resolve(inputs), PICTURE_SUFFIXES + ARRAY_SUFFIXES))
         elif isinstance(inputs, Image.Image):
-            yield self._picture(name, lambda: inputs, self._preprocessing(Images(name)))
+            yield self._picture(name, lambda: upright(inputs, name), self._preprocessing(Images(name)))
         elif isinstance(inputs, Mapping) or hasattr(inputs, "__array__"):
             columns = self._columns(inputs, name)
             yield from self._rows(lambda: columns, name, name)
@@ -140,6 +140,12 @@ class Reader:
         preprocessing = None
         for name, file in files.items():
             if file.suffix.lower() in ARRAY_SUFFIXES:
+                if settings and (
+                    settings.mean is not None or settings.std is not None or settings.color.lower() != "rgb"
+                ):
+                    raise InputError(
+                        f"{file}: Images prepares picture files only. Apply mean, std and color to the arrays."
+                    )
                 yield from self._rows(functools.partial(self._arrays_in, file), name, str(file))
             else:
                 preprocessing = preprocessing or self._preprocessing(settings or Images(file))

@@ -18,6 +18,7 @@ _LABEL_HEADS = (
     *("label", "labels", "label id", "class id", "class index", "class", "target", "y"),
     *("category id", "category", "class name", "label name", "ground truth"),
 )
+_ROW_NUMBER_HEADS = ("", "unnamed: 0", "index", "row", "#")
 Row = tuple[int, list[str]]
 
 
@@ -113,23 +114,22 @@ def read_label_table(path: Path, files: Mapping[str, Path]) -> dict[str, tuple[s
     """For each file that the table names: its label, and where that stands."""
     text, index = read_text(path), FileIndex(files)
     readings = [_rows(text, delimiter, path) for delimiter in _DELIMITERS]
-    # The right delimiter and column are those that give the most names of files.
-    hits = collections.Counter[tuple[int, int]]()
-    for choice, rows in enumerate(readings):
-        for _, cells in rows[:200]:
-            for at, cell in enumerate(cells if len(cells) > 1 else ()):
-                hits[choice, at] += bool(index.find(cell)) * (1 + (_without_suffix(cell.lower()) != cell.lower()))
-    if not any(hits.values()):
+    # The right delimiter is the one that gives the most names of files.
+    hits, rows = max(((_hits(rows, index), rows) for rows in readings), key=lambda one: max([0, *one[0].values()]))
+    if not hits:
         raise InputError(
             f"{path}: no row has both a label and the name of one of the {len(files)} files, "
             f"such as {next(iter(files))}."
         )
-    (choice, file_column), _ = hits.most_common(1)[0]
-    rows = readings[choice]
     width = max(len(cells) for _, cells in rows)
     rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
+    file_column = max(hits, key=hits.__getitem__)
     start = next(at for at, (_, cells) in enumerate(rows) if _names_a_file(cells[file_column], index))
     header = next((cells for _, cells in reversed(rows[:start]) if sum(map(bool, cells)) > 1), None)
+    # Where files are named by number, labels and row numbers look like files too.
+    if header and not _has_suffix(rows[start][1][file_column]):
+        rivals = [at for at in hits if 2 * hits[at] >= hits[file_column]]
+        file_column = max(rivals, key=lambda at: (folded(header[at]) not in _LABEL_HEADS + _ROW_NUMBER_HEADS, hits[at]))
     label_column = _label_column(path, header, rows[start:], file_column)
     if header and any(header[label_column] == cells[label_column] for _, cells in rows[start:]):
         start -= 1  # No header, but a row whose file is missing.
@@ -146,8 +146,28 @@ def read_label_table(path: Path, files: Mapping[str, Path]) -> dict[str, tuple[s
     return labels
 
 
+def mentions_files(path: Path, files: Mapping[str, Path]) -> bool:
+    text, index = read_text(path), FileIndex(files)
+    rows = (cells for delimiter in _DELIMITERS for _, cells in _rows(text, delimiter, path))
+    return any(_names_a_file(cell, index) for cells in rows for cell in cells)
+
+
+def _hits(rows: Sequence[Row], index: FileIndex) -> dict[int, int]:
+    """How many different files each column names. A name with its suffix counts twice."""
+    named = collections.defaultdict(set)
+    for _, cells in rows[:200]:
+        for at, cell in enumerate(cells if len(cells) > 1 else ()):
+            if index.find(cell):
+                named[at].add(cell)
+    return {at: sum(1 + _has_suffix(cell) for cell in named[at]) for at in sorted(named)}
+
+
+def _has_suffix(cell: str) -> bool:
+    return _without_suffix(cell.lower()) != cell.lower()
+
+
 def _names_a_file(cell: str, index: FileIndex) -> bool:
-    return bool(index.find(cell)) or _without_suffix(cell.lower()) != cell.lower()
+    return bool(index.find(cell)) or _has_suffix(cell)
 
 
 def _rows(text: str, delimiter: str, path: Path) -> list[Row]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ..errors import ConfigError
 from ..graph.model import Graph
 from ..lab.loaded import Array
-from .boxes import Detections, head_of
+from .boxes import Detections, YoloHead, head_of
 from .decoder import Decoder, Undecodable, decode, detections_in
 from .encoding import Encoding
 
@@ -22,6 +22,9 @@ class Predictor:
         self._encodings = [Encoding.of(graph, tensor) for tensor in graph.outputs]
         self._position = 0
         self.class_count: int | None = None
+        # The numbers that a pose model gives for each box. Masks' weights lie there too, but need a second output.
+        further = self._head.rows.get("further rows") if isinstance(self._head, YoloHead) else None
+        self.keypoints = further[1].stop - further[1].start if further and len(graph.outputs) == 1 else 0
         if decoder:
             self.detects = isinstance(self.predict(self.reals(example)), Detections)
         elif self._head:

@@ -1,0 +1,126 @@
+import shutil
+import zipfile
+
+import numpy as np
+import pytest
+from parity.tiny_models import Builder
+from PIL import Image
+
+from pytest_imxnpu import KNOWN_GOOD_INPUTS as PICTURES
+from pytest_imxnpu import KNOWN_GOOD_MODEL as MODEL
+from pytest_imxnpu import Images, InputError, assert_accuracy
+
+FILES, LABELS = sorted(PICTURES.glob("*/*")), np.repeat(range(4), 4)
+SHAPES = ["circle", "cross", "square", "triangle"]
+
+
+@pytest.fixture
+def perfect(on_board):
+    return lambda dataset, model=MODEL, **options: assert_accuracy(on_board(model), dataset, min_score=1, **options)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(PICTURES, tmp_path / "set")
+
+
+@pytest.mark.parametrize(
+    ("header", "row"), [(",id,label", "{row},{id},{label}"), ("label,id", "{label},{id}"), ("", "{label},{id}")]
+)
+def test_files_named_by_number_are_not_taken_for_labels_or_rows(perfect, tmp_path, header, row):
+    rows = [row.format(row=at, id=15 - at, label=label) for at, label in enumerate(LABELS)]
+    for at, file in enumerate(FILES):
+        shutil.copy(file, tmp_path / f"{15 - at}.png")
+    (tmp_path / "labels.csv").write_text("\n".join([header, *rows]))
+    assert perfect(tmp_path).samples == 16
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (LABELS, ["1", "2", "5", "10"]),
+        (np.repeat([1.0, 2, 5, 10], 4), ["1", "2", "5", "10"]),
+        (np.eye(4)[LABELS], ["3", "2", "1", "0"]),
+        (np.char.encode(np.repeat(list("äbcd"), 4)), list("äbcd")),
+        ([f"n0000000{label}" for label in LABELS], [f"n0000000{at} {name}, shape" for at, name in enumerate(SHAPES)]),
+    ],
+    ids=["numbers", "numbers as names", "one-hot", "bytes", "WordNet ids"],
+)
+def test_labels_find_their_classes(perfect, labels, classes):
+    perfect(PICTURES, labels=labels, classes=classes)
+
+
+def test_the_alphabet_does_not_overrule_the_models_label_list(perfect, tmp_path):
+    model = shutil.copy(MODEL, tmp_path)
+    with zipfile.ZipFile(model, "a") as archive:
+        archive.writestr("labels.txt", "cross\ncircle\nsquare\ntriangles")
+    with pytest.raises(InputError, match="'triangle' is not a class"):
+        perfect(PICTURES, model)
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (np.eye(4)[LABELS] * [0, 1, 1, 1], r"labels\[0\]: a one-hot row"),
+        ({"00.png": 0}, "a list with a class for each"),
+    ],
+)
+def test_labels_that_name_no_class_are_refused(perfect, labels, message):
+    with pytest.raises(InputError, match=message):
+        perfect(PICTURES, labels=labels)
+
+
+def test_archives_as_people_save_them(perfect, pictures, folder, tmp_path):
+    x = np.concatenate(pictures)
+    np.savez(tmp_path / "keras.npz", x_train=x, y_train=LABELS[::-1], x_test=x[4:], y_test=LABELS[4:])
+    np.savez(tmp_path / "named.npz", x=x, classes=SHAPES, labels=LABELS)
+    np.save(folder / "labels.npy", LABELS)
+    assert perfect(tmp_path / "keras.npz").samples == 12
+    perfect(tmp_path / "named.npz")
+    perfect(PICTURES, labels=tmp_path / "named.npz")
+    perfect(folder, labels=folder / "labels.npy")
+    with pytest.raises(InputError, match="picture files only"):
+        perfect(Images(tmp_path / "named.npz", color="bgr"))
+
+
+def test_a_stray_table_does_not_hide_class_folders(perfect, folder):
+    (folder / "counts.csv").write_text("class,pictures\ncircle,4\n")
+    assert perfect(folder).metrics["labels"].startswith("class folders")
+
+
+@pytest.mark.parametrize(
+    ("keypoints", "options"), [("", {"classes": ["1", "0"]}), (" .1 .1 .9 .9", {}), (" .1 .1 2 .9 .9 2", {})]
+)
+def test_yolo_sets_as_tools_export_them(on_board, tmp_path, keypoints, options):
+    net, extra = Builder(), len(keypoints.split())
+    picture = net.input([1, 32, 32, 3])
+    scores = net.dense(picture, [1, 2, 21], bias=np.array([[-9], [0]]))
+    parts = [
+        net.dense(picture, [1, 4, 21], gain=0.001, bias=0.5),
+        net.op("LOGISTIC", [scores], [1, 2, 21]),
+        *([net.dense(picture, [1, extra, 21])] if extra else []),
+    ]
+    head = net.op("CONCATENATION", parts, [1, 6 + extra, 21])
+    net.graph.operators[-1].builtinOptionsType = net.schema.BuiltinOptions.ConcatenationOptions
+    net.graph.operators[-1].builtinOptions = net.schema.ConcatenationOptionsT()
+    net.graph.operators[-1].builtinOptions.axis = 1
+    for file in FILES[::4]:
+        (tmp_path / shutil.copy(file, tmp_path)).with_suffix(".txt").write_text(f"1 .5 .5 .5 .5{keypoints}")
+    (tmp_path / "notes.json").write_text('{"categories": []}')
+    model = on_board(net.save(tmp_path / "yolo.tflite", head), delegate="cpu")
+    assert assert_accuracy(model, tmp_path, min_score=0.9, **options).metric == "mAP"
+
+
+def test_a_pillow_image_is_read_as_its_file_is(on_board, tmp_path):
+    exif, model = Image.Exif(), on_board()
+    exif[0x0112] = 6
+    with Image.open(FILES[-1]) as picture:
+        picture.rotate(90).save(tmp_path / "turned.png", exif=exif)
+        picture.convert("RGB").convert("LAB").save(tmp_path / "lab.tif")
+    with Image.open(tmp_path / "turned.png") as turned:
+        opened, from_file = model.run([turned, FILES[-1]]).outputs
+    assert np.array_equal(opened[0], from_file[0])
+    model.run(Images(tmp_path / "lab.tif", color="grey"))
+    (tmp_path / "cut.png").write_bytes(FILES[0].read_bytes()[:200])
+    with Image.open(tmp_path / "cut.png") as cut, pytest.raises(InputError, match=r"inputs\[0\]: cannot read"):
+        model.run([cut])
