@@ -83,6 +83,12 @@ def test_archives_as_people_save_them(perfect, pictures, folder, tmp_path):
         perfect(Images(tmp_path / "named.npz", color="bgr"))
 
 
+def test_another_column_does_not_stand_in_for_empty_labels(perfect, folder):
+    (folder / "labels.csv").write_text("file,label,fold\n00.png,,0\n01.png,,1\n")
+    with pytest.raises(InputError, match=r"line 2: circle/00\.png has no label"):
+        perfect(folder)
+
+
 def test_a_stray_table_does_not_hide_class_folders(perfect, folder):
     (folder / "counts.csv").write_text("class,pictures\ncircle,4\n")
     assert perfect(folder).metrics["labels"].startswith("class folders")

@@ -180,11 +180,14 @@ def _rows(text: str, delimiter: str, path: Path) -> list[Row]:
 
 
 def _label_column(path: Path, header: Sequence[str] | None, rows: Sequence[Row], file_column: int) -> int:
-    others = [at for at in range(len(rows[0][1])) if at != file_column and any(cells[at] for _, cells in rows)]
-    heads = {folded(header[at]).replace("-", " "): at for at in reversed(others)} if header else {}
-    for head in _LABEL_HEADS:
-        if head in heads:
-            return heads[head]
+    columns = [at for at in range(len(rows[0][1])) if at != file_column]
+    others = [at for at in columns if any(cells[at] for _, cells in rows)]
+    # An empty column that is called 'label' is still the labels: a column of folds must not stand in for it.
+    for among in (others, columns):
+        heads = {folded(header[at]).replace("-", " "): at for at in reversed(among)} if header else {}
+        for head in _LABEL_HEADS:
+            if head in heads:
+                return heads[head]
     if header and len(others) > 1:
         others = [at for at in others if header[at]]  # pandas writes its index without a head.
     if len(others) != 1:
