@@ -140,13 +140,9 @@ class Reader:
         preprocessing = None
         for name, file in files.items():
             if file.suffix.lower() in ARRAY_SUFFIXES:
-                if settings and (
-                    settings.mean is not None or settings.std is not None or settings.color.lower() != "rgb"
-                ):
-                    raise InputError(
-                        f"{file}: Images prepares picture files only. Apply mean, std and color to the arrays."
-                    )
-                yield from self._rows(functools.partial(self._arrays_in, file), name, str(file))
+                unused = " (Images prepares picture files only)" if settings else ""
+                for row in self._rows(functools.partial(self._arrays_in, file), name, str(file)):
+                    yield replace(row, how=row.how + unused)
             else:
                 preprocessing = preprocessing or self._preprocessing(settings or Images(file))
                 yield self._picture(name, functools.partial(open_picture, file), preprocessing)
