@@ -7,9 +7,12 @@ No NPU is involved: see synthetic_runs.py. The runs are cached, so a second call
 
 import argparse
 import collections
+import functools
 import hashlib
 import os
+import re
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -49,6 +52,7 @@ FIXED_RULES = {
     "PSNR at least 30 dB": lambda ours, theirs: np.mean((ours - theirs) ** 2.0) <= np.abs(ours).max() ** 2.0 / 1000,
 }
 OURS = "pytest-imxnpu"
+CLEAR_CONTRAST = 5
 RECIPES = hashlib.sha256(
     b"".join(Path(runs.__file__).read_bytes() for runs in (synthetic_runs, correct_runs, broken_runs, held_out_runs))
 ).hexdigest()
@@ -188,6 +192,40 @@ def report(results):
         print(f"The highest {name} of a correct run is {worst:.2f}, and its limit {limit:g}.")
 
 
+def part_of(path):
+    return "held-out" if path.name.startswith(HELD_OUT) else "tuning"
+
+
+def groups_of(name, truth, parity):
+    yield "all"
+    yield f"contrast {'under' if parity.metrics['contrast_ratio'] < CLEAR_CONTRAST else 'from'} {CLEAR_CONTRAST}"
+    if name in held_out_runs.CORRECT | held_out_runs.BROKEN:
+        yield "held-out runs"
+    if truth in ("broken", "faint"):
+        yield "faults inside the model" if re.search("layer|weights|channels dead", name) else "faults at its edges"
+
+
+def judge_model(path, corpus, arguments):
+    """Each run's result, once for each group that it counts in."""
+    rounding, faults = correct_runs.CORRECT, broken_runs.BROKEN
+    if arguments.part != "tuning":
+        rounding, faults = rounding | held_out_runs.CORRECT, faults | held_out_runs.BROKEN
+    graph, rows = read_graph(path), []
+    sets = other_inputs(graph, corpus, arguments.inputs) if arguments.inputs else input_sets(graph, corpus)
+    try:
+        for kind, samples in sets:
+            for name, truth, rejects, parity in judge_inputs(graph, samples, rounding, faults):
+                ratios = [parity.metrics[key] for key in LIMITS]
+                groups = [*groups_of(name, truth, parity), f"{kind} inputs", f"{part_of(path)} models"]
+                rows += [(group, (truth, rejects, ratios)) for group in groups]
+                if arguments.verbose and rejects[OURS] == (truth in ("correct", "borderline")):
+                    codes = " ".join({finding.code for finding in parity.findings}) or "passed"
+                    print(f"{truth}: {path.stem}, {kind}: {name} {np.round(ratios, 2)}: {codes}", flush=True)
+    except ModelError:
+        print(f"{path.name}: left out, as the host cannot run it")
+    return rows
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", help="only models whose names contain one of these")
@@ -198,28 +236,16 @@ def main():
     if not os.environ.get("IMXNPU_TEST_DATA"):
         parser.error("IMXNPU_TEST_DATA must name the folder that holds corpus/")
     corpus = Path(os.environ["IMXNPU_TEST_DATA"], "corpus")
-    rounding, faults = correct_runs.CORRECT, broken_runs.BROKEN
-    if arguments.part != "tuning":
-        rounding, faults = rounding | held_out_runs.CORRECT, faults | held_out_runs.BROKEN
+    chosen = [
+        path
+        for path in sorted((corpus / "models").rglob("*.tflite"), key=lambda path: -path.stat().st_size)
+        if arguments.part in (None, part_of(path)) and any(name in path.name for name in arguments.names or [""])
+    ]
     results = collections.defaultdict(list)
-    for path in sorted((corpus / "models").rglob("*.tflite"), key=lambda path: path.stat().st_size):
-        part = "held-out" if path.name.startswith(HELD_OUT) else "tuning"
-        if arguments.part not in (None, part) or not any(name in path.name for name in arguments.names or [""]):
-            continue
-        graph = read_graph(path)
-        sets = other_inputs(graph, corpus, arguments.inputs) if arguments.inputs else input_sets(graph, corpus)
-        try:
-            for kind, samples in sets:
-                for name, truth, rejects, parity in judge_inputs(graph, samples, rounding, faults):
-                    ratios = [parity.metrics[key] for key in LIMITS]
-                    unseen = ["held-out runs"] * (name in held_out_runs.CORRECT | held_out_runs.BROKEN)
-                    for group in ["all", f"{kind} inputs", f"{part} models", *unseen]:
-                        results[group].append((truth, rejects, ratios))
-                    if arguments.verbose and rejects[OURS] == (truth in ("correct", "borderline")):
-                        codes = " ".join({finding.code for finding in parity.findings}) or "passed"
-                        print(f"{truth}: {path.stem}, {kind}: {name} {np.round(ratios, 2)}: {codes}", flush=True)
-        except ModelError:
-            print(f"{path.name}: left out, as the host cannot run it")
+    with ProcessPoolExecutor() as pool:
+        for rows in pool.map(functools.partial(judge_model, corpus=corpus, arguments=arguments), chosen):
+            for group, row in rows:
+                results[group].append(row)
     report(results)
 
 

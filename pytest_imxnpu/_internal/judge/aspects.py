@@ -17,11 +17,15 @@ _MIN_PER_CHANNEL = 16
 
 @dataclass(frozen=True, kw_only=True)
 class Aspect:
-    """`outputs` are the positions that it comes from. A `jumpy` one may change at a stroke on a near tie."""
+    """`outputs` are the positions that it comes from. A `jumpy` one may change at a stroke on a near tie.
+
+    A `derived` one is another view of what others judge, and has a say only where none of those is wrong.
+    """
 
     name: str
     outputs: tuple[int, ...]
     jumpy: bool = False
+    derived: bool = False
     slack: ClassVar[float] = 1
     # Whether each value means the same for every input, as a row in a list of detections does not.
     in_place: ClassVar[bool] = True
@@ -70,7 +74,7 @@ class Values(Aspect):
     channels: int = 0
 
     def distances(self, expected: Reading, actual: Reading) -> Array:
-        error = np.abs(np.subtract(*aligned(expected[self.name], actual[self.name])))
+        error = gaps(expected[self.name], actual[self.name])
         squares = np.square(error)
         overall = np.sqrt(squares.mean(dtype=float))
         by_channel = np.zeros(self.channels)
@@ -117,7 +121,9 @@ class Confidences(Values):
     """Scores from 0 to 1, mostly near 0. Losing them all is hardly further off than rounding, so the pattern counts."""
 
     def distances(self, expected: Reading, actual: Reading) -> Array:
-        wanted, got = (np.clip(values, 0, 1) for values in aligned(expected[self.name], actual[self.name]))
+        wanted, got = aligned(expected[self.name], actual[self.name])
+        either = np.flatnonzero((wanted > 0) | (got > 0))  # Few of a detector's scores are.
+        wanted, got = (np.clip(values.ravel()[either], 0, 1) for values in (wanted, got))
         # The 1 stands for a weak detection that both share, so that two empty answers are alike.
         shared = (np.sqrt(wanted * got).sum(dtype=float) + 1) ** 2
         squared_tangent = (wanted.sum(dtype=float) + 1) * (got.sum(dtype=float) + 1) / shared - 1
@@ -204,11 +210,31 @@ def aligned(first: Array, second: Array) -> tuple[Array, Array]:
     return np.pad(first.ravel(), (0, size - first.size)), np.pad(second.ravel(), (0, size - second.size))
 
 
+def gaps(first: Array, second: Array) -> Array:
+    """In one array: for a detector's output, getting the memory for another takes longer than the arithmetic."""
+    differences: Array = np.subtract(*aligned(first, second))
+    np.abs(differences, out=differences)
+    return differences
+
+
 def rms(values: Array) -> float:
-    return float(np.sqrt(np.square(values).mean(dtype=float)))
+    return float(np.sqrt(_dot(values, values) / values.size))
+
+
+def trimmed_mean(rows: Array) -> Array:
+    """Over the inputs, with the largest counted as the second largest: one input alone is judged apart."""
+    ordered = np.sort(rows, axis=0)
+    if len(ordered) > 1:
+        ordered[-1] = ordered[-2]
+    return np.asarray(ordered.mean(0))
 
 
 def cosine(first: Array, second: Array) -> float:
-    one, other = (array.ravel().astype(float) for array in aligned(first, second))
-    lengths = np.sqrt(np.square(one).sum() * np.square(other).sum())
-    return float((one * other).sum() / lengths) if lengths else float(np.array_equal(one, other))
+    one, other = aligned(first, second)
+    lengths = np.sqrt(_dot(one, one) * _dot(other, other))
+    return float(_dot(one, other) / lengths) if lengths else float(np.array_equal(one, other))
+
+
+def _dot(one: Array, other: Array) -> float:
+    """In double precision, without the copies that take most of the time for a detector's output."""
+    return float(np.einsum("i,i", one.ravel(), other.ravel(), dtype=float))

@@ -148,7 +148,7 @@ def picture_size(graph: Graph) -> tuple[int, int] | None:
 
 
 def _as_fractions(boxes: Array, size: tuple[int, int]) -> Array:
-    in_pixels = np.median(boxes[:, 2:]) > 2 or np.median(boxes[:, :2]) > 2
+    in_pixels = any(np.count_nonzero(pair > 2) > pair.size / 2 for pair in (boxes[:, 2:], boxes[:, :2]))
     return boxes / np.array(size * 2, np.float32) if in_pixels else boxes
 
 

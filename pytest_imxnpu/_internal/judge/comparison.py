@@ -4,17 +4,17 @@ import collections
 import functools
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from ..lab.loaded import Array
 from ..progress import step
-from .aspects import aligned
+from .aspects import aligned, gaps
 from .floor import Floor
 from .measuring import Answer, Observation, distances, observe
-from .patterns import Pattern
+from .patterns import FINE_KINDS, Pattern
 from .reference import Reference
 from .task import Task
 from .twins import MISTAKEN_TWINS, MORE_TWINS, TWINS, Twin
@@ -25,7 +25,9 @@ FLOOR_SAMPLE = 16
 _LONG_RUN = 64
 # By then the board has all its inputs, and the host has time to spare.
 _LAST_RUNS = 24
-_KEPT_PER_ASPECT = 3
+_KEPT_PER_KIND, _MAIN_DISTANCES = 3, 3
+# As a share of a fine pattern's limit. The further twins cost nearly twice what the floor does.
+_WORTH_A_CLOSER_LOOK = 0.5
 
 # Takes inputs, and gives the outputs for each in the same order. It may read ahead.
 Runner = Callable[[Iterable[Sequence[Array]]], Iterable[Sequence[Array]]]
@@ -114,7 +116,9 @@ def compare_runs(
     floor = floor_of(sample, twins)
     noise, patterns = dict(floor.noise), [list[Pattern]() for _ in task.aspects]
     if numbers is None and not any(tally.observations[number].invalid for number in sample):
-        patterns = floor.patterns([Answer(task, tally.kept[number][1]).reading for number in sample])
+        readings = [Answer(task, tally.kept[number][1]).reading for number in sample]
+        patterns = floor.patterns(readings)
+    hints = [pattern.ratio for row in patterns for pattern in row if pattern.kind in FINE_KINDS]
     evidence = Evidence(
         aspects=task.aspects,
         observations=tally.observations,
@@ -122,13 +126,19 @@ def compare_runs(
         noise=noise,
         spread=floor.spread,
         behind=tally.behind,
-        patterns=patterns,
+        patterns=[[pattern for pattern in row if pattern.kind not in FINE_KINDS] for row in patterns],
         per_run=numbers is not None,
     )
     looked_at: set[int] = set()
     while suspects := _suspects(verdicts := weigh(evidence), evidence, looked_at):
         noise.update(floor_of(tuple(suspects), TWINS + MORE_TWINS).noise)
         looked_at.update(suspects)
+    if max(hints, default=0) > _WORTH_A_CLOSER_LOOK and not any(verdict.wrong for verdict in verdicts):
+        step("taking a closer look")
+        evidence = replace(evidence, patterns=floor.closer_patterns(readings, reference))
+        verdicts = weigh(evidence)
+    if any(verdict.wrong and not verdict.aspect.derived for verdict in verdicts):
+        verdicts = [verdict for verdict in verdicts if not verdict.aspect.derived]
     return Comparison(task, tally.names, evidence, verdicts, tally.kept)
 
 
@@ -162,7 +172,7 @@ class _Tally:
         self._first: Answer | None = None
         self._before: tuple[Answer, Answer] | None = None
         self._fed: Sequence[Array] = ()
-        self._worst: list[list[tuple[float, int]]] = [[] for _ in task.aspects]
+        self._worst: dict[tuple[int, int], list[tuple[float, int]]] = collections.defaultdict(list)
         self._odd: list[int] = []
 
     def add(self, number: int, given: Input, expected: Answer, actual: Answer) -> None:
@@ -174,19 +184,22 @@ class _Tally:
             self.behind[run] = distances(self._task, self._before[0].reading, actual.seen_from(self._before[0]))
         self._first = self._first or expected
         pairs = zip(expected.reals, self._first.reals, strict=True)
-        unusual = sum(float(np.abs(np.subtract(*aligned(*pair))).mean()) for pair in pairs)
+        unusual = sum(float(gaps(*pair).mean()) for pair in pairs)
         self.most_unusual = max(self.most_unusual, (unusual, number))
         self._keep(run, observation, expected, actual)
         self._before, self._fed = (expected, actual), given.arrays
 
     def _keep(self, run: int, observation: Observation, expected: Answer, actual: Answer) -> None:
         self.kept[run] = (expected.raw, actual.raw)
-        for worst, measured in zip(self._worst, observation.distances, strict=True):
-            (heapq.heappush if len(worst) < _KEPT_PER_ASPECT else heapq.heappushpop)(worst, (float(measured[0]), run))
-        if (observation.invalid or any(observation.signs)) and len(self._odd) < 2 * _KEPT_PER_ASPECT:
+        for aspect, measured in enumerate(observation.distances if run not in self._sample else ()):
+            for kind, distance in enumerate(measured[:_MAIN_DISTANCES].tolist()):
+                worst = self._worst[aspect, kind]
+                (heapq.heappush if len(worst) < _KEPT_PER_KIND else heapq.heappushpop)(worst, (distance, -run))
+        if (observation.invalid or any(observation.signs)) and len(self._odd) < 2 * _KEPT_PER_KIND:
             self._odd.append(run)
             if self._before:  # A repeat shows only beside the run that it repeats.
                 self._odd.append(run - 1)
                 self.kept[run - 1] = (self._before[0].raw, self._before[1].raw)
-        wanted = {self.most_unusual[1], *self._sample, *self._odd, *(run for worst in self._worst for _, run in worst)}
+        farthest = [-negated for worst in self._worst.values() for _, negated in worst]
+        wanted = {self.most_unusual[1], *self._sample, *self._odd, *farthest}
         self.kept = {run: pair for run, pair in self.kept.items() if run in wanted}

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..graph.model import Graph, Operator, Tensor
 from ..lab.loaded import Array
+from .aspects import gaps
 
 _REARRANGING = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "QUANTIZE", "DEQUANTIZE", "CAST")
 # After one of these, a rounding error can become another answer altogether.
@@ -70,8 +71,10 @@ class Encoding:
         if raw.dtype.kind in "fc":
             values = np.nan_to_num(raw.real if raw.dtype.kind == "f" else np.abs(raw), posinf=0, neginf=0)
             return np.asarray(np.clip(values.astype(np.float64), -_HUGE, _HUGE), np.float32)
-        values = raw.astype(np.float32)
-        return np.asarray((values - self.tensor.zero_point) * np.float32(self.tensor.scale or 1))
+        values = np.array(raw, np.float32)
+        values -= self.tensor.zero_point
+        values *= np.float32(self.tensor.scale or 1)
+        return values
 
     def steps_at(self, reals: Array) -> Array | float:
         """Sixteen bits are finer than the multipliers and tables that NPUs compute them with."""
@@ -81,9 +84,10 @@ class Encoding:
 
     def forgive_one_step(self, expected: Array, actual: Array) -> Array:
         """Any implementation may round its last layer the other way."""
-        if self.is_label or expected.shape != actual.shape:
+        if self.is_label or expected.shape != actual.shape or not actual.size:
             return actual
-        return np.where(np.abs(actual - expected) <= self.steps_at(expected) * 1.25, expected, actual)
+        near = gaps(actual, expected).reshape(actual.shape) <= self.steps_at(expected) * 1.25
+        return np.where(near, expected, actual)
 
     def nudged(self, reals: Array) -> Array:
         """The least difference that is not forgiven, in all values that are not at rest."""

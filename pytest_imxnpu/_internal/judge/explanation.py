@@ -26,6 +26,9 @@ _PATTERNS = {
     "stuck": ("stuck in part: values that vary on the CPU are the same for every input", _MISCOMPUTED, _DOCTOR),
     "swap": ("mixed up between {count} inputs: each has another's answer", "Answers come out of order.", _AGAIN),
     "response": ("not following the input, as the CPU's answer does", _MISCOMPUTED, _DOCTOR),
+    "wild": ("far from the CPU's in values that rounding hardly moves", _MISCOMPUTED, _DOCTOR),
+    "burst": ("wrong for {count} of {total} inputs, in values that rounding hardly moves", _SOMETIMES, _AGAIN),
+    "lag": ("blended with other inputs' answers", "A stale buffer inside the graph, or too small a scale.", _DOCTOR),
     "mistake": (
         "what the CPU gives for inputs with {mistake}",
         "The model got other tensors than those that it is compared on.",

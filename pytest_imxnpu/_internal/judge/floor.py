@@ -11,7 +11,7 @@ from .measuring import Answer, distances, measure_noise, measure_twin
 from .patterns import Pattern, Patterns, Tables
 from .reference import Reference
 from .task import Task
-from .twins import Twin
+from .twins import FURTHER_TWINS, Twin
 
 
 class Floor:
@@ -23,11 +23,12 @@ class Floor:
         self._task, self._answers = task, [Answer(task, reference.run(arrays)) for arrays in inputs.values()]
         self._tables = Tables(task.aspects, [answer.reading for answer in self._answers])
         self._by_twin: dict[Twin, list[Array | None]] = {}
+        self._inputs = list(inputs.values())
+        self._closer: list[Patterns | None] | None = None
         measured = []
         for twin in twins:
             if all(map(twin.applies, inputs.values())):
-                started = [reference.start(arrays, twin) for arrays in inputs.values()]
-                others = [Answer(task, outputs()) for outputs in started]
+                others = self._run(reference, twin)
                 if not twin.mistake:
                     measured.append(list(map(measure_twin, self._answers, others)))
                 with contextlib.suppress(Undecodable):  # A decoder may refuse what a mistake leads to.
@@ -46,21 +47,41 @@ class Floor:
         return [distances(self._task, one.reading, answers[at - 1].seen_from(one)) for at, one in enumerate(answers)]
 
     def patterns(self, readings: Sequence[Reading]) -> list[list[Pattern]]:
-        """For each aspect, from a run's readings of the same inputs."""
-        pairs = zip(self._patterns, self._tables.of(readings), strict=True)
-        return [[] if patterns is None or table is None else patterns.of(table) for patterns, table in pairs]
+        """For each aspect, from a run's readings of the same inputs. The fine ones are only hints."""
+        return _found(self._patterns, self._tables.of(readings))
+
+    def closer_patterns(self, readings: Sequence[Reading], reference: Reference) -> list[list[Pattern]]:
+        """The same, against the further twins too."""
+        if self._closer is None:
+            further = {
+                twin: self._tables.of([other.reading for other in self._run(reference, twin)]) for twin in FURTHER_TWINS
+            }
+            self._closer = self._learn(self._by_twin | further)
+        return _found(self._closer, self._tables.of(readings))
+
+    def _run(self, reference: Reference, twin: Twin) -> list[Answer]:
+        started = [reference.start(arrays, twin) for arrays in self._inputs]
+        return [Answer(self._task, outputs()) for outputs in started]
 
     @cached_property
     def _patterns(self) -> list[Patterns | None]:
+        return self._learn(self._by_twin)
+
+    def _learn(self, by_twin: Mapping[Twin, list[Array | None]]) -> list[Patterns | None]:
         expected = self._tables.of([answer.reading for answer in self._answers])
         nudged = self._tables.of([answer.nudged for answer in self._answers])
         found: list[Patterns | None] = []
         for at, (aspect, ours, least) in enumerate(zip(self._task.aspects, expected, nudged, strict=True)):
-            tables = {twin: table for twin, row in self._by_twin.items() if (table := row[at]) is not None}
-            if ours is None or least is None or len(tables) < len(self._by_twin):
+            tables = {twin: table for twin, row in by_twin.items() if (table := row[at]) is not None}
+            if ours is None or least is None or len(tables) < len(by_twin):
                 found.append(None)
             else:
                 twins = [table for twin, table in tables.items() if not twin.mistake]
                 mistaken = {twin.mistake: table for twin, table in tables.items() if twin.mistake}
                 found.append(Patterns(aspect, ours, least, twins, mistaken))
         return found
+
+
+def _found(learned: Sequence[Patterns | None], tables: Sequence[Array | None]) -> list[list[Pattern]]:
+    pairs = zip(learned, tables, strict=True)
+    return [[] if patterns is None or table is None else patterns.of(table) for patterns, table in pairs]

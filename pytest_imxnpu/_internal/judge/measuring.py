@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ..lab.loaded import Array
-from .aspects import Aspect, Labels, Reading, Values, aligned, cosine, rms
+from .aspects import Aspect, Labels, Reading, Values, aligned, cosine, gaps, rms
 from .decoder import Undecodable
 from .task import Task
 
@@ -149,6 +149,6 @@ def _is_intricate(aspect: Aspect, values: Array) -> bool:
 
 
 def _errors(expected: Answer, actual: Answer, position: int) -> list[float]:
-    wanted, got = aligned(expected.reals[position], actual.reals[position])
-    error = np.abs(got - wanted)
+    wanted, got = expected.reals[position], actual.reals[position]
+    error = gaps(wanted, got)
     return [error.max(), rms(error), cosine(wanted, got)]

@@ -31,6 +31,7 @@ def metrics_of(comparison: Comparison, samples: Sequence[Input]) -> dict[str, An
         "floor_ratio": max(verdict.overall for verdict in verdicts),
         "worst_input_floor_ratio": ratios.max(),
         "pattern_ratio": max(verdict.pattern_ratio for verdict in verdicts),
+        "contrast_ratio": max(verdict.contrast for verdict in verdicts),
         **task.summarize(scores),
         "outputs": [_output(comparison, position) for position in range(len(task.encodings))],
         "worst_inputs": [{**_worst_input(comparison, samples, run), "floor_ratio": ratios[run]} for run in worst],

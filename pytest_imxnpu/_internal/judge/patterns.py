@@ -11,10 +11,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..lab.loaded import Array
-from .aspects import Aspect, Reading
+from .aspects import Aspect, Labels, Reading, trimmed_mean
 
 # In multiples of the worst twin. benchmarks/verdicts.py measures how near correct runs come.
 _LIMITS = {"part": 1.8, "stuck": 1.3, "swap": 1.2, "response": 1.9, "mistake": 1.0}
+# These rest on rare events, so they count only with many twins. By kind: the limit, and what chance adds to the
+# worst twin's measure, always and for a single noisy cell.
+FINE_KINDS = {"wild": (1.2, 0.05, 0.5), "burst": (2.0, 0.015, 0.3), "lag": (1.5, 0.1, 0)}
+_BY_INPUT = ("swap", "burst")
 _FEWEST_INPUTS, _MOST_COLUMNS, _PARTS = 4, 8000, 32
 # A value that jumps counts as this many times its noise, and no more.
 _CLIP = 6
@@ -87,22 +91,27 @@ class Patterns:
     def of(self, table: Array) -> list[Pattern]:
         found = []
         for kind, values in self._measure(table, self._variance, self._lively).items():
-            limits = self._floors[kind] * _LIMITS[kind]
+            limits = self._floors[kind] * (FINE_KINDS[kind][0] if kind in FINE_KINDS else _LIMITS[kind])
             if kind == "part":
                 # Rounding that is fine in most parts is not coarse in one.
                 limits = limits * min(1, 0.6 + 0.8 * np.median(values / self._floors[kind]))
             # A gain of 1 is none.
             ratios = (values - 1) / (limits - 1) if kind == "swap" else values / limits
-            rows = np.flatnonzero(ratios > 1).tolist() if kind == "swap" else ()
+            rows = np.flatnonzero(ratios > 1).tolist() if kind in _BY_INPUT else ()
             mistake = list(self._mistaken)[ratios.argmax()] if kind == "mistake" else ""
             found.append(Pattern(kind, float(ratios.max()), rows, mistake))
         return found
 
     def _floor(self, kind: str, twins: Array, nudged: Array) -> Array:
         """`twins` has a row for each. With few noisy cells, or few inputs, chance reaches further beyond them."""
-        twins = twins.max(1, keepdims=True) if kind == "swap" else twins
-        worst = np.maximum(twins.max(0) + 0.25 * twins.std(0), 0 if kind == "mistake" else 0.75 * nudged)
+        twins = twins.max(1, keepdims=True) if kind in _BY_INPUT else twins
+        worst = twins.max(0) + 0.25 * twins.std(0)
         inputs, noisy = len(self._variance), np.count_nonzero(self._variance, axis=0)
+        if kind in FINE_KINDS:
+            _, always, for_one_cell = FINE_KINDS[kind]
+            cells = noisy.sum() / (inputs if kind in _BY_INPUT else 1)
+            return np.asarray(np.sqrt(worst**2 + always**2 + for_one_cell**2 / (cells + 1)))
+        worst = np.maximum(worst, 0 if kind == "mistake" else 0.75 * nudged)
         if kind == "part":
             cells = np.add.reduceat(noisy, _edges(len(noisy))[:-1])
             return np.asarray(np.hypot(worst.clip(np.median(worst)), 0.5) * (1 + 3 / np.sqrt(cells + 1) + 1 / inputs))
@@ -123,14 +132,19 @@ class Patterns:
         by_column = variance.mean(0)
         usual = np.outer(variance.mean(1), by_column / (by_column.mean() + _TINY**2))
         noise = variance + 0.15 * usual + self._unit**2 / 2
-        squares = np.minimum(self._aspect.squares(self._forgiven(table), self._expected) / noise, _CLIP**2)
+        forgiven = self._forgiven(table)
+        squares = self._aspect.squares(forgiven, self._expected) / noise
         weights, values = 1 / (by_column + self._unit.mean(0) ** 2), self._aspect.evened(table)
         measures = {
-            "part": _by_part(squares),
+            "part": _by_part(np.minimum(squares, _CLIP**2)),
+            "wild": np.sqrt([trimmed_mean(_share_beyond(squares, 4))]),
             "stuck": np.sqrt([np.count_nonzero(lively & (np.ptp(table, axis=0) == 0)) / (lively.sum() + 4)]),
             "swap": self._swapped(values, weights),
         }
+        if not isinstance(self._aspect, Labels):
+            measures["lag"] = self._lag(forgiven, np.sqrt(noise))
         if not self._aspect.jumpy:
+            measures["burst"] = np.sqrt(_share_beyond(squares, 5))
             measures["response"] = _noise_over_signal(self._expected, values, weights)
         if self._mistaken:
             measures["mistake"] = np.array([self._likeness(values, other, noise) for other in self._mistaken.values()])
@@ -142,6 +156,13 @@ class Patterns:
         apart = np.sqrt(apart + 0.25)
         gains = np.diag(apart)[:, None] / apart
         return np.asarray(np.minimum(gains, gains.T).max(1))
+
+    def _lag(self, values: Array, noise: Array) -> Array:
+        """The cotangent of the angle between the run's error and the way to the answer for the input before."""
+        error = np.clip((values - self._expected) / noise, -_CLIP, _CLIP)
+        way = np.clip((np.roll(self._expected, 1, 0) - self._expected) / noise, -20, 20)
+        cosine = np.clip(abs(np.vdot(error, way)) / (np.linalg.norm(error) * np.linalg.norm(way) + 4), 0, 0.99)
+        return np.array([cosine / np.sqrt(1 - cosine**2)])
 
     def _likeness(self, values: Array, mistaken: Array, noise: Array) -> float:
         """The cotangent of the angle between the run's error and what a mistake does, if the run goes half as far."""
@@ -164,11 +185,13 @@ def _edges(columns: int) -> Array:
 
 
 def _by_part(squares: Array) -> Array:
-    """With each part's worst input counted as its second worst."""
     edges = _edges(squares.shape[1])
-    parts = np.sort(np.add.reduceat(squares, edges[:-1], axis=1) / np.diff(edges), axis=0)
-    parts[-1] = parts[-2]
-    return np.asarray(np.sqrt(parts.mean(0)))
+    return np.asarray(np.sqrt(trimmed_mean(np.add.reduceat(squares, edges[:-1], axis=1) / np.diff(edges))))
+
+
+def _share_beyond(squares: Array, times: float) -> Array:
+    """For each input, of the values that are off by over `times` their noise. One counts in full 3 further out."""
+    return np.asarray(np.clip((np.sqrt(squares) - times) / 3, 0, 1).mean(1))
 
 
 def _noise_over_signal(expected: Array, actual: Array, weights: Array) -> Array:

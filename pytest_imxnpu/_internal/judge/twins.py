@@ -134,6 +134,8 @@ MORE_TWINS = tuple(
     Twin(seed=10 + n, lean=(0.25, -0.25)[n % 2], by_channel=0.75, dither=n < 4, grain=2.3 if n > 5 else 0)
     for n in range(8)
 )
+# For a second look at the shape of an error. Twenty-eight twins show each value's noise far better than ten.
+FURTHER_TWINS = tuple(replace(twin, seed=twin.seed + offset) for offset in (100, 200) for twin in TWINS[1:])
 
 
 def _coarsen(graph: Graph, model: Any, grains: Array) -> None:

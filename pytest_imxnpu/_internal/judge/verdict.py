@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..lab.loaded import Array
-from .aspects import Aspect, Labels
+from .aspects import Aspect, Labels, trimmed_mean
 from .measuring import Noise, Observation
 from .patterns import Pattern
 from .twins import TWINS
@@ -21,7 +21,7 @@ _INFORMATIVE_OVERALL, _INFORMATIVE_SINGLE = 1.25, 2.0
 # Or by this much more than they do for a copy of the input with one step of noise, where other rounding moves them far.
 _INFORMATIVE_OVER_DITHER = 2.5
 # A distance other than the first two is one of many, and one of many is often high by chance.
-_ONE_OF_MANY = 1.5
+_ONE_OF_MANY, _FEW_CHANNELS = 1.5, 20
 # Likewise one run of many: the floor of each grows with their number, by a quarter for 500.
 _FEW_RUNS, _GROWTH = 16, 0.065
 # An answer that can jump does so now and then where no twin did.
@@ -54,6 +54,7 @@ class Verdict:
     """`overall` and `ratios`, one for each run, are distances over the floor. `outliers` and `dead` are runs.
 
     `death` is `constant`, `behind`, `zero`, `flat`, `repeat`, `copy` or empty. `patterns` has the worst first.
+    `contrast` is how many floors the CPU's answers to different inputs lie apart.
     """
 
     aspect: Aspect
@@ -63,6 +64,7 @@ class Verdict:
     dead: list[int]
     death: str
     informative: bool
+    contrast: float
     jumps_allowed: int
     patterns: Sequence[Pattern]
 
@@ -85,23 +87,24 @@ class _Floor:
         noises = [evidence.noise[number] for number in evidence.sample]
         twins = np.array([noise.twins[index][: len(TWINS)] for noise in noises], float)
         least = np.array([noise.least[index] for noise in noises], float) / 2
-        self._allowance = np.where(np.arange(least.shape[1]) < 2, 1, _ONE_OF_MANY)
+        count = least.shape[1]
+        self._allowance = np.where(np.arange(count) < 2, 1, _ONE_OF_MANY * max(1, count / _FEW_CHANNELS) ** 0.15)
         # Each input is measured in its own noise, so that a few unsteady ones do not drown the rest.
         typical = twins.mean(1)
         self._units = typical + 0.1 * typical.mean(0) + 0.5 * least + _TINY
         scaled = twins / self._units[:, None]
         uncertainty = np.sqrt(scaled.var(1).sum(0)) / len(scaled)
-        self._overall = np.hypot(_worst(_mean(scaled)) + uncertainty, (least / self._units).mean(0)) + _TINY
-        self._dither = np.hypot(_mean(scaled)[0], (least / self._units).mean(0)) + _TINY
+        self._overall = np.hypot(_worst(trimmed_mean(scaled)) + uncertainty, (least / self._units).mean(0)) + _TINY
+        self._dither = np.hypot(trimmed_mean(scaled)[0], (least / self._units).mean(0)) + _TINY
         self._among_many = max(1, len(evidence.observations) / _FEW_RUNS) ** _GROWTH
         self._pooled = np.hypot(twins.mean(0).max(0), least.mean(0))
 
     def overall(self, distances: Sequence[Array]) -> float:
         """`distances` has a row for each input of the sample."""
-        return float((_mean(np.array(distances) / self._units) / self._overall / self._allowance).max())
+        return float((trimmed_mean(np.array(distances) / self._units) / self._overall / self._allowance).max())
 
     def over_dither(self, distances: Sequence[Array]) -> float:
-        return float((_mean(np.array(distances) / self._units) / self._dither)[0])
+        return float((trimmed_mean(np.array(distances) / self._units) / self._dither)[0])
 
     def single(self, number: int, distances: Array, *, jumps: bool = True, first: int | None = None) -> float:
         """The largest multiple of the floor among the distances, or among the `first` few."""
@@ -110,14 +113,6 @@ class _Floor:
             own = np.hypot(noise.twins[self._index].max(0), noise.least[self._index] / 2)
             floor = np.maximum(np.maximum(own, floor), noise.jumps[self._index] / SINGLE_LIMIT if jumps else 0)
         return float((distances / (floor * self._allowance * self._among_many + _TINY))[:first].max())
-
-
-def _mean(rows: Array) -> Array:
-    """With the largest counted as the second largest: one input alone is judged apart."""
-    ordered = np.sort(rows, axis=0)
-    if len(ordered) > 1:
-        ordered[-1] = ordered[-2]
-    return np.asarray(ordered.mean(0))
 
 
 def _worst(by_twin: Array) -> Array:
@@ -134,8 +129,9 @@ def _weigh(evidence: Evidence, index: int) -> Verdict:
     aspect, runs, floor = evidence.aspects[index], evidence.observations, _Floor(evidence, index)
     ratios = np.array([floor.single(run.number, run.distances[index]) for run in runs])
     spread = [distances[index] for distances in evidence.spread]
+    contrast = floor.overall(spread)
     informative = (
-        floor.overall(spread) > _INFORMATIVE_OVERALL
+        contrast > _INFORMATIVE_OVERALL
         or floor.over_dither(spread) > _INFORMATIVE_OVER_DITHER
         or any(
             floor.single(number, distances, jumps=False) > _INFORMATIVE_SINGLE
@@ -162,7 +158,7 @@ def _weigh(evidence: Evidence, index: int) -> Verdict:
             death, dead = "constant", list(range(len(runs)))
         elif informative and _lags(evidence, index, overall):
             death, dead = "behind", list(range(1, len(runs)))
-    return Verdict(aspect, overall, ratios, outliers, dead, death, informative, jumps_allowed, patterns)
+    return Verdict(aspect, overall, ratios, outliers, dead, death, informative, contrast, jumps_allowed, patterns)
 
 
 def _lags(evidence: Evidence, index: int, overall: float) -> bool:
@@ -171,4 +167,5 @@ def _lags(evidence: Evidence, index: int, overall: float) -> bool:
         behind[index][0] < 0.6 * evidence.observations[number].distances[index][0]
         for number, behind in evidence.behind.items()
     ]
-    return len(nearer) >= (3 if overall > OVERALL_LIMIT / 1.5 else 7) and sum(nearer) > 0.6 * len(nearer)
+    fewest = 3 if overall > OVERALL_LIMIT else 5 if overall > OVERALL_LIMIT / 1.5 else 7
+    return len(nearer) >= fewest and sum(nearer) > 0.6 * len(nearer)
