@@ -29,8 +29,18 @@ def swapped(runs):
     runs[[1, 2]] = runs[[2, 1]]
 
 
+def blended(runs):
+    runs[1:] = np.rint(0.7 * runs[1:] + 0.3 * runs[:-1])
+
+
 @pytest.mark.parametrize(
-    ("fault", "message"), [(stuck, "stuck in part"), (off_in_part, "in one part"), (swapped, "mixed up between 2")]
+    ("fault", "message"),
+    [
+        (stuck, "stuck in part"),
+        (off_in_part, "in one part"),
+        (swapped, "mixed up between 2"),
+        (blended, "blended with other inputs' answers"),
+    ],
 )
 def test_the_shape_of_an_error_shows_what_its_size_does_not(faces, fault, message):
     path, inputs, outputs = faces

@@ -93,6 +93,18 @@ def test_saving_keeps_the_worst_within_its_limit_and_never_hides_the_verdict(out
     assert "could not be saved" in str(parity)
 
 
+def test_each_of_the_worst_inputs_among_many_comes_with_what_differs(pictures):
+    many = [np.roll(picture, shift, axis=2) for shift in range(-2, 3) for picture in pictures]
+    constant = record(MODEL, [many[4:5]]) * len(many)
+    assert ["top classes" in line for line in compare(MODEL, many, constant).findings[0].evidence[:3]] == [True] * 3
+
+
+def test_contrast_is_lower_for_inputs_that_are_more_alike(pictures, outputs):
+    faded = [picture // 16 for picture in pictures]
+    alike = compare(MODEL, faded, record(MODEL, [[picture] for picture in faded])).metrics["contrast_ratio"]
+    assert alike < 5 < compare(MODEL, PICTURES, outputs).metrics["contrast_ratio"]
+
+
 def test_one_bad_run_among_many_is_found_outside_the_floors_sample(pictures):
     many = [np.roll(picture, shift, axis=2) for shift in range(-3, 4) for picture in pictures]
     outputs = record(MODEL, [[picture] for picture in many])

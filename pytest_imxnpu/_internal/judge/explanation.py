@@ -139,7 +139,8 @@ def _mismatch(comparison: Comparison, verdict: Verdict) -> Finding:
         )
         runs, cause, next_step = verdict.outliers, _SOMETIMES, _AGAIN
     else:
-        pattern = pattern or failed[0]
+        # A burst blames single inputs, which is misleading where all of them are off.
+        pattern = pattern or min(failed, key=lambda other: other.kind == "burst")
         runs = [comparison.evidence.sample[row] for row in pattern.rows] or runs
         state, cause, next_step = _PATTERNS[pattern.kind]
         extent = state.format(count=len(runs), total=total, mistake=pattern.mistake)
