@@ -76,6 +76,19 @@ def test_swapped_colours_are_not_suspected_in_grey_pictures(faces):
     assert compare(path, grey, record(path, [[array] for array in grey])).metrics["pattern_ratio"] < 0.5
 
 
+def test_an_older_answer_or_a_part_of_the_last_one_is_stale_however_near(faces):
+    path, inputs, outputs = faces
+    flickering = inputs[0] ^ 1
+    (own,) = record(path, [[flickering]])
+    assert compare(path, [*inputs, flickering], [*outputs, own]).ok
+    assert "or an earlier one" in compare(path, [*inputs, flickering], [*outputs, outputs[0]]).findings[0].message
+    torn = [array.copy() for array in outputs[1]]
+    torn[2][:, 7:9] = outputs[0][2][:, 7:9]
+    parity = compare(path, inputs, [outputs[0], torn, *outputs[2:]])
+    assert "'out_first' is stale in part for 1 of 5 inputs" in parity.findings[0].message
+    assert parity.metrics["worst_input_floor_ratio"] < 3.5
+
+
 def test_an_exact_copy_is_stale_however_near_but_not_for_a_near_copy_of_the_input(faces):
     path, inputs, outputs = faces
     flickering, retouched = inputs[0] ^ 1, inputs[0].copy()

@@ -2,7 +2,6 @@
 
 import collections
 import functools
-import heapq
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -11,11 +10,11 @@ import numpy as np
 
 from ..lab.loaded import Array
 from ..progress import step
-from .aspects import aligned, gaps
 from .floor import Floor
-from .measuring import Answer, Observation, distances, observe
+from .measuring import Answer
 from .patterns import FINE_KINDS, Pattern
 from .reference import Reference
+from .tally import Tally
 from .task import Task
 from .twins import MISTAKEN_TWINS, MORE_TWINS, TWINS, Twin
 from .verdict import Evidence, Verdict, weigh
@@ -25,7 +24,6 @@ FLOOR_SAMPLE = 16
 _LONG_RUN = 64
 # By then the board has all its inputs, and the host has time to spare.
 _LAST_RUNS = 24
-_KEPT_PER_KIND, _MAIN_DISTANCES = 3, 3
 # As a share of a fine pattern's limit. The further twins cost nearly twice what the floor does.
 _WORTH_A_CLOSER_LOOK = 0.5
 
@@ -91,7 +89,7 @@ def compare_runs(
     order = range(len(samples)) if numbers is None else numbers
     spaced = evenly(range(len(samples)), FLOOR_SAMPLE)
     twins = (*TWINS, *(MISTAKEN_TWINS if numbers is None else ()))
-    tally = _Tally(task, set(spaced if numbers is None else ()))
+    tally = Tally(task, set(spaced if numbers is None else ()))
 
     @functools.lru_cache(maxsize=1)
     def floor_of(chosen: tuple[int, ...], used: tuple[Twin, ...]) -> Floor:
@@ -107,7 +105,7 @@ def compare_runs(
             reference.prepare([samples[at].arrays for at in spaced], (t for t in twins if t.applies(given.arrays)))
         elif len(samples) > _LONG_RUN and left == _LAST_RUNS and reference.prepared:
             floor_of(whole_sample(), twins).prepare()  # Wasted if one of the last inputs is the most unusual.
-        tally.add(number, given, Answer(task, expected), Answer(task, actual))
+        tally.add(number, given.name, given.arrays, Answer(task, expected), Answer(task, actual))
         step(f"input {len(tally.names)} of {len(order)}")
         if watch:
             watch(number, given, expected, actual)
@@ -151,55 +149,3 @@ def _suspects(verdicts: Sequence[Verdict], evidence: Evidence, looked_at: set[in
         if not (verdict.drifts or verdict.death in ("constant", "behind") or len(looked_at & flagged.keys()) >= enough):
             ranked += [(-ratio, number) for number, ratio in flagged.items() if number not in looked_at]
     return list(dict.fromkeys(number for _, number in sorted(ranked)))[:FLOOR_SAMPLE]
-
-
-def _differ(one: Array, other: Array) -> bool:
-    """Whether two inputs are no near copies: in a quarter of the values, they differ by more than 8 bits would hide."""
-    ours, theirs = (np.nan_to_num(array.flat[:: 1 + array.size // 997].astype(float)) for array in aligned(one, other))
-    return bool(np.mean(np.abs(ours - theirs) > np.ptp(ours) / 512) > 0.25)
-
-
-class _Tally:
-    """Holds a few numbers for every run, and tensors for a bounded few."""
-
-    def __init__(self, task: Task, sample: set[int]) -> None:
-        self.names: list[str] = []
-        self.observations: list[Observation] = []
-        self.behind: dict[int, list[Array]] = {}
-        self.kept: dict[int, tuple[Sequence[Array], Sequence[Array]]] = {}
-        self.most_unusual = (-1.0, 0)
-        self._task, self._sample = task, sample
-        self._first: Answer | None = None
-        self._before: tuple[Answer, Answer] | None = None
-        self._fed: Sequence[Array] = ()
-        self._worst: dict[tuple[int, int], list[tuple[float, int]]] = collections.defaultdict(list)
-        self._odd: list[int] = []
-
-    def add(self, number: int, given: Input, expected: Answer, actual: Answer) -> None:
-        fresh = any(map(_differ, given.arrays, self._fed))
-        run, observation = len(self.names), observe(number, expected, actual, self._before, fresh=fresh)
-        self.names.append(given.name)
-        self.observations.append(observation)
-        if self._before and run in self._sample and not observation.invalid:
-            self.behind[run] = distances(self._task, self._before[0].reading, actual.seen_from(self._before[0]))
-        self._first = self._first or expected
-        pairs = zip(expected.reals, self._first.reals, strict=True)
-        unusual = sum(float(gaps(*pair).mean()) for pair in pairs)
-        self.most_unusual = max(self.most_unusual, (unusual, number))
-        self._keep(run, observation, expected, actual)
-        self._before, self._fed = (expected, actual), given.arrays
-
-    def _keep(self, run: int, observation: Observation, expected: Answer, actual: Answer) -> None:
-        self.kept[run] = (expected.raw, actual.raw)
-        for aspect, measured in enumerate(observation.distances if run not in self._sample else ()):
-            for kind, distance in enumerate(measured[:_MAIN_DISTANCES].tolist()):
-                worst = self._worst[aspect, kind]
-                (heapq.heappush if len(worst) < _KEPT_PER_KIND else heapq.heappushpop)(worst, (distance, -run))
-        if (observation.invalid or any(observation.signs)) and len(self._odd) < 2 * _KEPT_PER_KIND:
-            self._odd.append(run)
-            if self._before:  # A repeat shows only beside the run that it repeats.
-                self._odd.append(run - 1)
-                self.kept[run - 1] = (self._before[0].raw, self._before[1].raw)
-        farthest = [-negated for worst in self._worst.values() for _, negated in worst]
-        wanted = {self.most_unusual[1], *self._sample, *self._odd, *farthest}
-        self.kept = {run: pair for run, pair in self.kept.items() if run in wanted}

@@ -17,7 +17,6 @@ _NAMED_INPUTS = 3
 _DOCTOR = "Run `imxnpu doctor` on the board: if its known-good model fails too, the stack is at fault, not this model."
 _NOT_RUN = "The NPU did not run the graph, or never got the input: a converter that does not match the BSP, or low CMA."
 _STALE = "The output is read before the NPU has written it, or a cache is not flushed."
-_REPEAT = "stale for {count} of {total} inputs: an exact copy of the answer before"
 _MISCOMPUTED = "A layer is computed wrongly, or a tensor's layout or scale is mixed up."
 _SOMETIMES = "An overflow that only some inputs reach, or an intermittent fault."
 _AGAIN = "Run it again: the same inputs point to an overflow, and others to memory, power or heat."
@@ -39,8 +38,9 @@ _DEATHS = {
     "constant": ("the same for all {total} inputs, while the CPU's answer varies", _NOT_RUN),
     "zero": ("all zero for {count} of {total} inputs, unlike the CPU's answer", _NOT_RUN),
     "flat": ("one value throughout for {count} of {total} inputs, unlike the CPU's answer", _NOT_RUN),
-    "repeat": (_REPEAT, _STALE),
-    "copy": (_REPEAT, _STALE),
+    "repeat": ("stale for {count} of {total} inputs: an exact copy of the answer before", _STALE),
+    "copy": ("stale for {count} of {total} inputs: an exact copy of the answer before, or an earlier one", _STALE),
+    "torn": ("stale in part for {count} of {total} inputs: a stretch is an exact copy of the answer before", _STALE),
     "behind": ("stale: each answer belongs to the input before", _STALE),
 }
 

@@ -8,12 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from ..lab.loaded import Array
-from .aspects import Aspect, Labels, Reading, Values, aligned, cosine, gaps, rms
+from .aspects import Reading, aligned, cosine, gaps, rms
 from .decoder import Undecodable
+from .signs import sign_of
 from .task import Task
-
-# Chance alone does not make this many values come out the same.
-_MANY_VALUES = 12
 
 
 class Answer:
@@ -64,8 +62,6 @@ class Noise:
 class Observation:
     """One run on the input `number`. The lists have an entry for each aspect; `errors` has a row for each output.
 
-    `signs` holds `zero`, `flat` or `repeat` where the values are so and the CPU's are clearly not. A `copy` is a
-    repeat that chance cannot explain.
     `errors` holds the largest difference, the RMS difference, and the cosine.
     """
 
@@ -118,34 +114,12 @@ def observe(
     return Observation(
         number=number,
         distances=distances(task, wanted, got),
-        signs=[_sign(aspect, wanted, exact, last, fresh=fresh) for aspect in task.aspects],
+        signs=[sign_of(aspect, wanted, exact, last, fresh=fresh) for aspect in task.aspects],
         checksums=[zlib.crc32(exact[aspect.name].tobytes()) for aspect in task.aspects],
         errors=np.array([_errors(expected, actual, position) for position in range(len(actual.raw))]),
         score=task.score(wanted, exact),
         invalid=invalid,
     )
-
-
-def _sign(
-    aspect: Aspect, expected: Reading, actual: Reading, before: tuple[Reading, Reading] | None, *, fresh: bool
-) -> str:
-    wanted, got = expected[aspect.name], actual[aspect.name]
-    if got.size > 1 and wanted.size > 1 and got.min() == got.max() and wanted.min() < wanted.max():
-        return "flat" if got.any() else "zero"
-    if before and np.array_equal(got, before[1][aspect.name]):
-        changes = np.count_nonzero(np.not_equal(*aligned(wanted, before[0][aspect.name])))
-        if fresh and changes >= _MANY_VALUES and _is_intricate(aspect, got):
-            return "copy"
-        precise = isinstance(aspect, Values) and not (aspect.step or aspect.jumpy)
-        return "repeat" if changes >= (2 if precise else _MANY_VALUES) else ""
-    return ""
-
-
-def _is_intricate(aspect: Aspect, values: Array) -> bool:
-    """Unlike an answer that has faded or saturated, as those to two inputs may both do."""
-    if isinstance(aspect, Labels):
-        return bool(np.count_nonzero(np.diff(values.ravel())) >= 10 * _MANY_VALUES)
-    return len(np.unique(values)) >= _MANY_VALUES
 
 
 def _errors(expected: Answer, actual: Answer, position: int) -> list[float]:

@@ -9,6 +9,7 @@ from ..lab.loaded import Array
 from .aspects import Aspect, Labels, trimmed_mean
 from .measuring import Noise, Observation
 from .patterns import Pattern
+from .signs import CERTAIN
 from .twins import TWINS
 
 # In multiples of the noise floor. benchmarks/verdicts.py measures what they lead to.
@@ -53,7 +54,7 @@ class Evidence:
 class Verdict:
     """`overall` and `ratios`, one for each run, are distances over the floor. `outliers` and `dead` are runs.
 
-    `death` is `constant`, `behind`, `zero`, `flat`, `repeat`, `copy` or empty. `patterns` has the worst first.
+    `death` is `constant`, `behind`, one of the signs, or empty. `patterns` has the worst first.
     `contrast` is how many floors the CPU's answers to different inputs lie apart.
     """
 
@@ -147,7 +148,7 @@ def _weigh(evidence: Evidence, index: int) -> Verdict:
         # A weak mask may vanish through rounding alone.
         telling = run.signs[index] == "repeat" or not isinstance(aspect, Labels)
         far = telling and floor.single(run.number, run.distances[index], first=2) > _SUSPECT_LIMIT
-        return far or at in outliers or run.signs[index] == "copy"
+        return far or at in outliers or run.signs[index] in CERTAIN
 
     dead = [at for at, run in enumerate(runs) if run.signs[index] and is_dead(at, run)]
     death = runs[dead[0]].signs[index] if dead else ""
