@@ -82,9 +82,9 @@ def test_an_older_answer_or_a_part_of_the_last_one_is_stale_however_near(faces):
     (own,) = record(path, [[flickering]])
     assert compare(path, [*inputs, flickering], [*outputs, own]).ok
     assert "or an earlier one" in compare(path, [*inputs, flickering], [*outputs, outputs[0]]).findings[0].message
-    torn = [array.copy() for array in outputs[1]]
-    torn[2][:, 7:9] = outputs[0][2][:, 7:9]
-    parity = compare(path, inputs, [outputs[0], torn, *outputs[2:]])
+    torn = [array.copy() for array in outputs[3]]
+    torn[2][:, :2] = outputs[2][2][:, :2]
+    parity = compare(path, inputs, [*outputs[:3], torn, outputs[4]])
     assert "'out_first' is stale in part for 1 of 5 inputs" in parity.findings[0].message
     assert parity.metrics["worst_input_floor_ratio"] < 3.5
 

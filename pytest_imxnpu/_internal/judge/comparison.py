@@ -12,7 +12,7 @@ from ..lab.loaded import Array
 from ..progress import step
 from .floor import Floor
 from .measuring import Answer
-from .patterns import FINE_KINDS, Pattern
+from .patterns import Pattern
 from .reference import Reference
 from .tally import Tally
 from .task import Task
@@ -24,7 +24,7 @@ FLOOR_SAMPLE = 16
 _LONG_RUN = 64
 # By then the board has all its inputs, and the host has time to spare.
 _LAST_RUNS = 24
-# As a share of a fine pattern's limit. The further twins cost nearly twice what the floor does.
+# As a share of a pattern's limit. The further twins cost nearly twice what the floor does.
 _WORTH_A_CLOSER_LOOK = 0.5
 
 # Takes inputs, and gives the outputs for each in the same order. It may read ahead.
@@ -116,7 +116,7 @@ def compare_runs(
     if numbers is None and not any(tally.observations[number].invalid for number in sample):
         readings = [Answer(task, tally.kept[number][1]).reading for number in sample]
         patterns = floor.patterns(readings)
-    hints = [pattern.ratio for row in patterns for pattern in row if pattern.kind in FINE_KINDS]
+    hints = [pattern.ratio for row in patterns for pattern in row if pattern.needs_more_twins]
     evidence = Evidence(
         aspects=task.aspects,
         observations=tally.observations,
@@ -124,7 +124,7 @@ def compare_runs(
         noise=noise,
         spread=floor.spread,
         behind=tally.behind,
-        patterns=[[pattern for pattern in row if pattern.kind not in FINE_KINDS] for row in patterns],
+        patterns=[[pattern for pattern in row if not pattern.needs_more_twins] for row in patterns],
         per_run=numbers is not None,
     )
     looked_at: set[int] = set()

@@ -47,7 +47,7 @@ class Floor:
         return [distances(self._task, one.reading, answers[at - 1].seen_from(one)) for at, one in enumerate(answers)]
 
     def patterns(self, readings: Sequence[Reading]) -> list[list[Pattern]]:
-        """For each aspect, from a run's readings of the same inputs. The fine ones are only hints."""
+        """For each aspect, from a run's readings of the same inputs."""
         return _found(self._patterns, self._tables.of(readings))
 
     def closer_patterns(self, readings: Sequence[Reading], reference: Reference) -> list[list[Pattern]]:

@@ -17,11 +17,13 @@ from .aspects import Aspect, Labels, Reading, trimmed_mean
 _LIMITS = {"part": 1.8, "stuck": 1.3, "swap": 1.2, "response": 1.9, "mistake": 1.0}
 # These rest on rare events, so they count only with many twins. By kind: the limit, and what chance adds to the
 # worst twin's measure, always and for a single noisy cell.
-FINE_KINDS = {"wild": (1.2, 0.05, 0.5), "burst": (2.0, 0.015, 0.3), "lag": (1.5, 0.1, 0)}
+_FINE_KINDS = {"wild": (1.45, 0.05, 0.5), "burst": (2.0, 0.015, 0.3), "lag": (1.5, 0.1, 0)}
 _BY_INPUT = ("swap", "burst")
 _FEWEST_INPUTS, _MOST_COLUMNS, _PARTS = 4, 8000, 32
 # A value that jumps counts as this many times its noise, and no more.
 _CLIP = 6
+# Twins with this much noise over their signal do not follow the inputs either.
+_NO_RESPONSE = 5
 _TINY = 1e-20
 
 
@@ -33,6 +35,11 @@ class Pattern:
     ratio: float
     rows: Sequence[int] = ()
     mistake: str = ""
+
+    @property
+    def needs_more_twins(self) -> bool:
+        """`response` rises so steeply on a noisy model that ten twins can fall well short of a correct run."""
+        return self.kind in _FINE_KINDS or (self.kind == "response" and self.ratio < 2)
 
 
 class Tables:
@@ -91,10 +98,12 @@ class Patterns:
     def of(self, table: Array) -> list[Pattern]:
         found = []
         for kind, values in self._measure(table, self._variance, self._lively).items():
-            limits = self._floors[kind] * (FINE_KINDS[kind][0] if kind in FINE_KINDS else _LIMITS[kind])
+            limits = self._floors[kind] * (_FINE_KINDS[kind][0] if kind in _FINE_KINDS else _LIMITS[kind])
             if kind == "part":
                 # Rounding that is fine in most parts is not coarse in one.
                 limits = limits * min(1, 0.6 + 0.8 * np.median(values / self._floors[kind]))
+            elif kind == "response" and self._floors[kind][0] > _NO_RESPONSE:
+                continue
             # A gain of 1 is none.
             ratios = (values - 1) / (limits - 1) if kind == "swap" else values / limits
             rows = np.flatnonzero(ratios > 1).tolist() if kind in _BY_INPUT else ()
@@ -107,8 +116,8 @@ class Patterns:
         twins = twins.max(1, keepdims=True) if kind in _BY_INPUT else twins
         worst = twins.max(0) + 0.25 * twins.std(0)
         inputs, noisy = len(self._variance), np.count_nonzero(self._variance, axis=0)
-        if kind in FINE_KINDS:
-            _, always, for_one_cell = FINE_KINDS[kind]
+        if kind in _FINE_KINDS:
+            _, always, for_one_cell = _FINE_KINDS[kind]
             cells = noisy.sum() / (inputs if kind in _BY_INPUT else 1)
             return np.asarray(np.sqrt(worst**2 + always**2 + for_one_cell**2 / (cells + 1)))
         worst = np.maximum(worst, 0 if kind == "mistake" else 0.75 * nudged)

@@ -45,8 +45,9 @@ def _is_torn(aspect: Values, got: Array, got_before: Array, wanted: Array, wante
     if len(stretch) < (fewest := max(_FEWEST_TORN, 1.5 * np.log2(len(active) + 1))):
         return False
     ours = wanted.flat[stretch]
-    moved = stretch[np.abs(ours - wanted_before.flat[stretch]) > 1.25 * aspect.steps(ours)]
-    return bool(len(moved) >= max(fewest, len(stretch) / 2) and len(np.unique(got.flat[moved])) >= _FEWEST_TORN)
+    moves = np.abs(ours - wanted_before.flat[stretch])
+    clear = got.flat[stretch[moves > 1.25 * aspect.steps(ours)]]
+    return bool(np.mean(moves > 0) >= 0.5 and len(clear) >= fewest and len(np.unique(clear)) >= _FEWEST_TORN)
 
 
 def _is_intricate(aspect: Aspect, values: Array) -> bool:

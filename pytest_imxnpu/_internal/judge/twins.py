@@ -110,7 +110,8 @@ class Twin:
         shift = self.lean + random.uniform(-1, 1) * self.by_layer + random.uniform(-1, 1, len(values)) * self.by_channel
         # A dead channel's scale is next to nothing, and no bias could move it.
         units = np.rint(shift * step / np.maximum(source.scale * scales, 1e-30))
-        moved = np.where(np.abs(values + units) < 1 << 30, units, 0).astype(bias.dtype)
+        fits = np.maximum(np.abs(units), np.abs(values + units)) < 1 << 30
+        moved = np.where(fits, units, 0).astype(bias.dtype)
         return [(bias.index, values + moved)]
 
 
@@ -135,7 +136,12 @@ MORE_TWINS = tuple(
     for n in range(8)
 )
 # For a second look at the shape of an error. Twenty-eight twins show each value's noise far better than ten.
-FURTHER_TWINS = tuple(replace(twin, seed=twin.seed + offset) for offset in (100, 200) for twin in TWINS[1:])
+# Truncation both leans and adds noise, so those that lean get a grain here.
+FURTHER_TWINS = tuple(
+    replace(twin, seed=twin.seed + offset, grain=twin.grain or (grain if twin.lean else 0))
+    for offset, grain in ((100, 1.6), (200, 2))
+    for twin in TWINS[1:]
+)
 
 
 def _coarsen(graph: Graph, model: Any, grains: Array) -> None:

@@ -83,7 +83,8 @@ class Verdict:
 
 
 class _Floor:
-    def __init__(self, evidence: Evidence, index: int) -> None:
+    def __init__(self, evidence: Evidence, index: int, *, shared: float = 0.1) -> None:
+        """`shared` is how much the noise of all inputs counts for each, beside its own."""
         self._noise, self._index = evidence.noise, index
         noises = [evidence.noise[number] for number in evidence.sample]
         twins = np.array([noise.twins[index][: len(TWINS)] for noise in noises], float)
@@ -92,7 +93,7 @@ class _Floor:
         self._allowance = np.where(np.arange(count) < 2, 1, _ONE_OF_MANY * max(1, count / _FEW_CHANNELS) ** 0.15)
         # Each input is measured in its own noise, so that a few unsteady ones do not drown the rest.
         typical = twins.mean(1)
-        self._units = typical + 0.1 * typical.mean(0) + 0.5 * least + _TINY
+        self._units = typical + shared * typical.mean(0) + 0.5 * least + _TINY
         scaled = twins / self._units[:, None]
         uncertainty = np.sqrt(scaled.var(1).sum(0)) / len(scaled)
         self._overall = np.hypot(_worst(trimmed_mean(scaled)) + uncertainty, (least / self._units).mean(0)) + _TINY
@@ -103,6 +104,10 @@ class _Floor:
     def overall(self, distances: Sequence[Array]) -> float:
         """`distances` has a row for each input of the sample."""
         return float((trimmed_mean(np.array(distances) / self._units) / self._overall / self._allowance).max())
+
+    def scrambles(self, spread: Sequence[Array]) -> bool:
+        """Whether rounding moves the answers further than another input does."""
+        return bool(self._pooled[0] > np.mean([distances[0] for distances in spread]))
 
     def over_dither(self, distances: Sequence[Array]) -> float:
         return float((trimmed_mean(np.array(distances) / self._units) / self._dither)[0])
@@ -154,7 +159,9 @@ def _weigh(evidence: Evidence, index: int) -> Verdict:
     death = runs[dead[0]].signs[index] if dead else ""
     overall, patterns = 0.0, sorted(evidence.patterns[index], key=lambda pattern: -pattern.ratio)
     if not evidence.per_run:
-        overall = floor.overall([runs[number].distances[index] for number in evidence.sample]) / aspect.slack
+        # Of a scrambled answer, it is luck which inputs the twins leave alone.
+        fair = _Floor(evidence, index, shared=3) if floor.scrambles(spread) else floor
+        overall = fair.overall([runs[number].distances[index] for number in evidence.sample]) / aspect.slack
         if informative and len({run.checksums[index] for run in runs}) == 1:
             death, dead = "constant", list(range(len(runs)))
         elif informative and _lags(evidence, index, overall):
