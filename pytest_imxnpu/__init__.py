@@ -3,6 +3,8 @@
 # pytest imports this package in every run, so each name is imported on first use. __init__.pyi has their types.
 import importlib as _importlib
 
+from ._internal.collector import paused as _paused
+
 _EXPORTS = {
     "checks.accuracy": "Accuracy assert_accuracy",
     "checks.delegation": "assert_delegated",
@@ -27,7 +29,8 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(_importlib.import_module(f"._internal.{_HOMES[name]}", __name__), name)
+    with _paused():
+        return getattr(_importlib.import_module(f"._internal.{_HOMES[name]}", __name__), name)
 
 
 def __dir__() -> list[str]:

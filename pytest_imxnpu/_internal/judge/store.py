@@ -2,15 +2,15 @@
 
 import contextlib
 import hashlib
-import io
+import json
 import os
 import tempfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
+from ..agent import tensors
+from ..agent.wire import Frame
 from ..lab.loaded import Array
 from ..user_cache import cache_folder
 
@@ -35,10 +35,8 @@ class Store:
     def get(self, key: str) -> list[Array] | None:
         path = self._folder / key
         try:
-            packed = zlib.decompress(path.read_bytes())  # Checks the checksum too.
-            content, arrays = io.BytesIO(packed), []
-            while content.tell() < len(packed):
-                arrays.append(np.lib.format.read_array(content, allow_pickle=False))
+            header, _, payload = zlib.decompress(path.read_bytes()).partition(b"\n")  # Checks the checksum too.
+            arrays = tensors.unpack(Frame(json.loads(header), payload))
         except (OSError, ValueError, zlib.error):
             return None
         with contextlib.suppress(OSError):
@@ -46,13 +44,13 @@ class Store:
         return arrays
 
     def put(self, key: str, arrays: Sequence[Array]) -> None:
-        content = io.BytesIO()
-        for array in arrays:
-            np.lib.format.write_array(content, array)
+        # Not as .npy: numpy reads that header with `ast`, which can fail in threads on Python 3.11.
+        header, payload = tensors.pack({}, arrays)
+        content = b"\n".join((json.dumps(header).encode(), payload))
         with contextlib.suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
             with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
-                self._untrimmed_bytes += file.write(zlib.compress(content.getvalue(), 1))
+                self._untrimmed_bytes += file.write(zlib.compress(content, 1))
             os.replace(file.name, self._folder / key)
         if self._untrimmed_bytes > MAX_BYTES / 8:
             self.trim()

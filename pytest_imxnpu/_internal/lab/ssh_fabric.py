@@ -128,8 +128,6 @@ def _connect(hop: Any, login: Login, host_keys: HostKeyCheck, timeout: float) ->
         **dict.fromkeys(("banner_timeout", "auth_timeout", "channel_timeout"), timeout),
     }
     hop.open()
-    if isinstance(hop.transport.sock, socket.socket):
-        hop.transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 def _read_config(path: Path) -> paramiko.SSHConfig:

@@ -2,6 +2,7 @@
 
 import contextlib
 import fnmatch
+import socket
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -50,6 +51,8 @@ class HostKeyCheck(paramiko.MissingHostKeyPolicy):
     def transport(self, *arguments: Any, **options: Any) -> paramiko.Transport:
         """A transport that asks first for the kinds of key already known, as ssh does."""
         transport = _Transport(*arguments, **options)
+        if isinstance(transport.sock, socket.socket):  # Before the handshake, which would wait 40 ms otherwise.
+            transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         known = {key.get_name() for _, key in self._known}
         if "ssh-rsa" in known:
             known |= {"rsa-sha2-512", "rsa-sha2-256"}

@@ -6,6 +6,7 @@ from typing import Any
 
 import pytest
 
+from .. import collector
 from ..errors import ConfigError
 from . import hookspecs, markers, options, state
 from .fixtures import _npu_context as _npu_context
@@ -35,9 +36,11 @@ def pytest_configure(config: pytest.Config) -> None:
 
             config.pluginmanager.register(Reporter(config, chosen), "imxnpu-report")
         if chosen.boards:
-            from .session import LabSession
+            with collector.paused():
+                from .session import LabSession
 
-            lab = config.stash[state.LAB] = LabSession(config, chosen)
+                lab = config.stash[state.LAB] = LabSession(config, chosen)
+            collector.skip_at_exit()
             config.pluginmanager.register(lab, "imxnpu-lab")
             if chosen.baseline or chosen.save_baseline:
                 from .baselines import Baselines

@@ -5,6 +5,7 @@ from types import ModuleType
 
 import pytest
 
+from .. import collector
 from ..errors import ConfigError
 from . import state
 
@@ -13,12 +14,14 @@ class GateFile(pytest.Module):
     """Stands for a module, so that each model, check and board is an ordinary test."""
 
     def collect(self) -> Iterator[pytest.Class]:
-        from .gate_plan import plan
-        from .gate_tests import class_for
+        with collector.paused():
+            from .gate_plan import plan
+            from .gate_tests import class_for
 
         lab = self.config.stash.get(state.LAB, None)
         try:
-            models = plan(self.path)
+            with collector.paused():
+                models = plan(self.path)
             for target in lab.targets if lab else ():
                 if target.stands_in:
                     raise ConfigError(
