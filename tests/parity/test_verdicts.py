@@ -1,6 +1,7 @@
 """`compare`, on the known-good classifier."""
 
 import json
+import zlib
 
 import numpy as np
 import pytest
@@ -210,9 +211,11 @@ def test_the_cache_spares_a_second_run_survives_damage_and_stays_bounded(picture
     assert len(runs) == 4 * 13
     assert compare(MODEL, pictures[::4], outputs[::4]) == first
     assert len(runs) == 4 * 13
-    damaged = next((tmp_path / "references").iterdir())
+    damaged, as_npy, *_ = (tmp_path / "references").iterdir()
+    np.save(tmp_path / "earlier.npy", outputs[0][0])
+    as_npy.write_bytes(zlib.compress((tmp_path / "earlier.npy").read_bytes()))
     damaged.write_bytes(damaged.read_bytes()[:-3] + b"abc")
     monkeypatch.setattr(store, "MAX_BYTES", 10 * 4096)
     assert compare(MODEL, pictures[::4], outputs[::4]) == first
-    assert len(runs) == 4 * 13 + 1
+    assert len(runs) == 4 * 13 + 2
     assert len(list((tmp_path / "references").iterdir())) == 10

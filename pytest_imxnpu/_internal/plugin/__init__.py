@@ -32,7 +32,8 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     try:
         if not hasattr(config, "workerinput") and (chosen.boards or chosen.json or chosen.html):
-            from .reporting import Reporter
+            with collector.paused():
+                from .reporting import Reporter
 
             config.pluginmanager.register(Reporter(config, chosen), "imxnpu-report")
         if chosen.boards:
