@@ -2,22 +2,23 @@
 
     python benchmarks/start_up.py
 
-Each figure is the median of whole pytest processes, the two sides in turn. Exits with 1 if a target is missed.
+Whole pytest processes, the sides in turn. A ratio is the median of the rounds' own, so that a machine whose speed
+drifts does not tilt it. Exits with 1 if a target is missed.
 """
 
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 from loopback import PYTEST, Table
 
 from pytest_imxnpu import KNOWN_GOOD_INPUTS, KNOWN_GOOD_MODEL
 
-ROUNDS, MODELS, CHECKS = 30, 100, 4
+ROUNDS, MODELS, CHECKS = 50, 100, 4
 MODEL = """\
   model-{number}:
     source: model-{number}.tflite
@@ -28,7 +29,7 @@ MODEL = """\
 """
 
 
-def medians_ms(folder, expected, *sides):
+def times_ms(folder, expected, *sides):
     times = [[] for _ in sides]
     for _ in range(ROUNDS):
         for arguments, own in zip(sides, times, strict=True):
@@ -36,11 +37,12 @@ def medians_ms(folder, expected, *sides):
             printed = subprocess.run([*PYTEST, *arguments], cwd=folder, capture_output=True, text=True).stdout
             own.append(1000 * (time.perf_counter() - began))
             assert expected in printed, printed
-    return [statistics.median(own) for own in times]
+    return np.array(times)
 
 
 def main(folder):
-    (folder / "test_one.py").write_text("def test_one(): pass\n")
+    (other := folder / "no gates").mkdir()
+    (other / "test_one.py").write_text("def test_one(): pass\n")
     (folder / "test_empty.py").write_text("".join(f"def test_{n}(): pass\n" for n in range(MODELS * CHECKS)))
     models = "".join(MODEL.format(number=number) for number in range(MODELS))
     (folder / "zoo.gate.yaml").write_text(f"defaults: {{inputs: pictures}}\nmodels:\n{models}")
@@ -48,13 +50,17 @@ def main(folder):
     for number in range(MODELS):
         shutil.copy(KNOWN_GOOD_MODEL, folder / f"model-{number}.tflite")
     table = Table()
-    idle, without = medians_ms(folder, "1 passed", ["test_one.py"], ["-p", "no:imxnpu", "test_one.py"])
-    table.add("A run that does not use the plugin", f"{idle:.0f} ms; {without:.0f} ms without it", idle / without, 1.05)
+
+    def add(title, ours, theirs, target):
+        table.add(title, f"{np.median(ours):.0f} ms over {np.median(theirs):.0f} ms", np.median(ours / theirs), target)
+
+    idle, without = times_ms(other, "1 passed", ["test_one.py"], ["-p", "no:imxnpu", "test_one.py"])
+    add("A run that does not use the plugin, over one without it", idle, without, 1.05)
     board = "--board=sim:imx95"
     sides = ["--co", board, "zoo.gate.yaml"], ["--co", board, "test_empty.py"], ["--co", "test_empty.py"]
-    gate, empty, bare = medians_ms(folder, f"{MODELS * CHECKS} tests collected", *sides)
-    table.add("Collecting 400 gate tests", f"{gate:.0f} ms; 400 empty ones take {empty:.0f} ms", gate / empty, 2)
-    table.add("The same against empty tests without `--board`", f"{bare:.0f} ms", gate / bare, 2)
+    gate, empty, bare = times_ms(folder, f"{MODELS * CHECKS} tests collected", *sides)
+    add("Collecting 400 gate tests, over 400 empty ones", gate, empty, 2)
+    add("The same, over empty tests without `--board`", gate, bare, 2)
     return table.missed
 
 

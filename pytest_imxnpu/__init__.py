@@ -3,8 +3,6 @@
 # pytest imports this package in every run, so each name is imported on first use. __init__.pyi has their types.
 import importlib as _importlib
 
-from ._internal.collector import paused as _paused
-
 _EXPORTS = {
     "checks.accuracy": "Accuracy assert_accuracy",
     "checks.delegation": "assert_delegated",
@@ -29,7 +27,9 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    with _paused():
+    from ._internal import collector
+
+    with collector.paused():
         return getattr(_importlib.import_module(f"._internal.{_HOMES[name]}", __name__), name)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import pytest
 
-from .. import collector
 from ..errors import ConfigError
 from . import hookspecs, markers, options, state
 from .fixtures import _npu_context as _npu_context
@@ -30,27 +29,33 @@ def pytest_configure(config: pytest.Config) -> None:
     chosen = options.read(config)
     if config.option.help or getattr(config.option, "markers", False):
         return
-    try:
-        if not hasattr(config, "workerinput") and (chosen.boards or chosen.json or chosen.html):
+    if not chosen.boards:
+        options.refuse_without_board(config, chosen)
+    if chosen.boards or chosen.json or chosen.html:
+        from .. import collector
+
+        collector.skip_at_exit()
+        try:
             with collector.paused():
-                from .reporting import Reporter
+                _start(config, chosen)
+        except ConfigError as error:
+            raise pytest.UsageError(str(error)) from None
 
-            config.pluginmanager.register(Reporter(config, chosen), "imxnpu-report")
-        if chosen.boards:
-            with collector.paused():
-                from .session import LabSession
 
-                lab = config.stash[state.LAB] = LabSession(config, chosen)
-            collector.skip_at_exit()
-            config.pluginmanager.register(lab, "imxnpu-lab")
-            if chosen.baseline or chosen.save_baseline:
-                from .baselines import Baselines
+def _start(config: pytest.Config, chosen: options.Options) -> None:
+    if not hasattr(config, "workerinput"):
+        from .reporting import Reporter
 
-                config.stash[state.BASELINES] = Baselines(chosen, lab.targets)
-        else:
-            options.refuse_without_board(config, chosen)
-    except ConfigError as error:
-        raise pytest.UsageError(str(error)) from None
+        config.pluginmanager.register(Reporter(config, chosen), "imxnpu-report")
+    if chosen.boards:
+        from .session import LabSession
+
+        lab = config.stash[state.LAB] = LabSession(config, chosen)
+        config.pluginmanager.register(lab, "imxnpu-lab")
+        if chosen.baseline or chosen.save_baseline:
+            from .baselines import Baselines
+
+            config.stash[state.BASELINES] = Baselines(chosen, lab.targets)
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
