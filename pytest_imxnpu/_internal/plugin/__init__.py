@@ -29,8 +29,6 @@ def pytest_configure(config: pytest.Config) -> None:
     chosen = options.read(config)
     if config.option.help or getattr(config.option, "markers", False):
         return
-    if not chosen.boards:
-        options.refuse_without_board(config, chosen)
     if chosen.boards or chosen.json or chosen.html:
         from .. import collector
 
@@ -40,6 +38,8 @@ def pytest_configure(config: pytest.Config) -> None:
                 _start(config, chosen)
         except ConfigError as error:
             raise pytest.UsageError(str(error)) from None
+    if not chosen.boards:  # Last, so that a refused run leaves no old report.
+        options.refuse_without_board(config, chosen)
 
 
 def _start(config: pytest.Config, chosen: options.Options) -> None:
