@@ -128,6 +128,19 @@ def test_a_relative_path_is_beside_the_test_and_then_in_the_rootdir(pytester, mo
     pytester.runpytest(test, "--board=sim:imx8mp").assert_outcomes(passed=1)
 
 
+@pytest.mark.parametrize("switch", ["enable", "disable"])
+def test_the_garbage_collector_is_left_as_the_user_set_it_and_open_files_are_written_at_exit(pytester, switch):
+    pytester.makeconftest(f"import gc; gc.{switch}()")
+    pytester.makepyfile(f"""
+        import gc
+        from pytest_imxnpu import assert_parity
+        notes = open("notes.txt", "w")
+        def test_it(board): notes.write(str(gc.isenabled() == {switch == "enable"}))
+    """)
+    assert pytester.runpytest_subprocess("--board=sim:imx95").ret == 0
+    assert (pytester.path / "notes.txt").read_text() == "True"
+
+
 def test_an_idle_plugin_imports_nothing_heavy_and_says_nothing(pytester):
     (pytester.path / "boards.yaml").write_text("not: [an inventory")
     pytester.makepyfile("""
