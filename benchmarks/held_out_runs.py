@@ -1,4 +1,4 @@
-"""Runs that were written before parity's rules were last tuned, and first judged after. Tune nothing on them."""
+"""Runs that were written before parity's limits were last tuned, and first judged after. Tune no limit on them."""
 
 import numpy as np
 from broken_runs import offset, one_output, real_zeros, scaled

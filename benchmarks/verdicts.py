@@ -2,7 +2,8 @@
 
     IMXNPU_TEST_DATA=... python benchmarks/verdicts.py [--part tuning|held-out] [--inputs COUNT] [--verbose] [NAME ...]
 
-No NPU is involved: see synthetic_runs.py. The runs are cached, so a second call only judges them again.
+No NPU is involved: see correct_runs.py and broken_runs.py.
+The runs are cached, so a second call only judges them again.
 """
 
 import argparse
@@ -40,7 +41,7 @@ from pytest_imxnpu._internal.judge.floor import Floor
 from pytest_imxnpu._internal.judge.store import Store, digest
 from pytest_imxnpu._internal.judge.verdict import OVERALL_LIMIT, SINGLE_LIMIT
 
-# No threshold was chosen with these in view.
+# Rules are chosen on the others, and then checked on these.
 HELD_OUT = (
     *("blazeface", "cifarnet", "ds_cnn", "dtln", "lstm_mnist_stateful_float32", "mlperf_anomaly_dynamic_range"),
     *("mlperf_vww_96_float32", "mobilenet_v1_0.5", "mobilenet_v2_1.0_224_int8", "seanet", "selfie", "yolov8n_seg"),
