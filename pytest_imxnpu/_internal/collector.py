@@ -1,7 +1,4 @@
-"""Keep Python's garbage collector from looking through numpy, pydantic and Paramiko where it can find nothing.
-
-That took a fifth of the time that a run adds to the board's own.
-"""
+"""Keep Python's garbage collector from looking through numpy, pydantic and Paramiko where it can find nothing."""
 
 import atexit
 import contextlib

@@ -1,4 +1,4 @@
-"""Signs of dead output in one answer. They rest on exact equality, and so need no noise floor."""
+"""Signs of dead output in one answer. They rest on exact equality."""
 
 import numpy as np
 
