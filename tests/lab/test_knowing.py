@@ -6,7 +6,7 @@ import os
 import shutil
 
 import pytest
-from support.servers import write_script
+from support.servers import agent_pythons, write_script
 
 SOC_ID, KERNEL = "sys/devices/soc0/soc_id", "proc/sys/kernel/osrelease"
 COMPATIBLE = "sys/firmware/devicetree/base/compatible"
@@ -129,19 +129,6 @@ def test_the_gpu_is_chosen_explicitly_and_booleans_are_spelled_for_the_delegate(
             assert f"USE_GPU_INFERENCE={wanted}" in converted_model(MODEL).run(PICTURES).log
     """
     on_image(source, env={"USE_GPU_INFERENCE": "1"}).assert_outcomes(passed=2)
-
-
-def agent_pythons():
-    """LiteRT here, and each other Python that IMXNPU_TEST_AGENT_PYTHONS lists."""
-    others = os.environ.get("IMXNPU_TEST_AGENT_PYTHONS", "").split(os.pathsep)
-    absent = pytest.mark.skip(reason="IMXNPU_TEST_AGENT_PYTHONS names no Python with tflite-runtime")
-    return [
-        pytest.param(None, "ai_edge_litert", id="litert"),
-        *(
-            pytest.param(other, "tflite_runtime", id="tflite-runtime", marks=[] if other else absent)
-            for other in others
-        ),
-    ]
 
 
 @pytest.mark.parametrize(("python", "runtime"), agent_pythons())

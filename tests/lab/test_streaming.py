@@ -1,9 +1,13 @@
 """Inputs travel ahead of their answers, and nothing gets mixed up."""
 
 import io
+import subprocess
+import sys
 
 import pytest
+from support.servers import agent_pythons
 
+from pytest_imxnpu._internal.agent import wire
 from pytest_imxnpu._internal.agent.capture import END_OF_REQUEST, Capture
 
 MANY = """
@@ -13,6 +17,19 @@ MANY = """
         pictures = [Image.open(file) for file in sorted(PICTURES.rglob("*.png"))]
         inputs = [picture.rotate(random.uniform(0, 90)) for picture in pictures * 6]
         assert assert_parity(converted_model(MODEL), inputs).metrics["inputs"] == 96
+"""
+
+# The agent's steps when the last input of a run arrives during an inference: take it, and look whether more follows.
+LOOK_AHEAD = """
+import os, runpy, sys, time
+wire = runpy.run_path(sys.argv[1])
+incoming, host = os.pipe()
+agent = wire["Wire"](*wire["descriptor_io"](incoming, os.open(os.devnull, os.O_WRONLY)))
+for _ in range(2000):
+    os.write(host, wire["encode"](wire["Frame"]({"do": "work"})))
+    time.sleep(0.0002)
+    assert agent.receive(None)
+    assert agent.receive(0) is None
 """
 
 
@@ -37,3 +54,8 @@ def test_a_long_run_is_judged_as_it_streams(run_tests, fault, codes):
     result = run_tests(MANY, "--board=sim:imx8mp", *fault)
     assert result.codes == codes
     result.assert_outcomes(passed=not codes, failed=bool(codes))
+
+
+@pytest.mark.parametrize(("python", "_"), agent_pythons())
+def test_a_look_for_the_next_input_never_waits(python, _):
+    assert subprocess.run([python or sys.executable, "-c", LOOK_AHEAD, wire.__file__], timeout=30).returncode == 0

@@ -145,3 +145,16 @@ class SshServer:
         for name, text in files.items():
             (self.home / name).write_text(text)
         return {"LD_PRELOAD": library, **{f"NSS_WRAPPER_{name}": str(self.home / name) for name in files}}
+
+
+def agent_pythons():
+    """LiteRT here, and each other Python that IMXNPU_TEST_AGENT_PYTHONS lists."""
+    others = os.environ.get("IMXNPU_TEST_AGENT_PYTHONS", "").split(os.pathsep)
+    absent = pytest.mark.skip(reason="IMXNPU_TEST_AGENT_PYTHONS names no Python with tflite-runtime")
+    return [
+        pytest.param(None, "ai_edge_litert", id="litert"),
+        *(
+            pytest.param(other, "tflite_runtime", id="tflite-runtime", marks=[] if other else absent)
+            for other in others
+        ),
+    ]

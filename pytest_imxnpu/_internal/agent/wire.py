@@ -96,8 +96,9 @@ class Wire:
         self.reader = FrameReader(read)
         self.greeted = threading.Event()
         self.closed = threading.Event()
-        self._incoming: queue.SimpleQueue[Frame | WireClosed] = queue.SimpleQueue()
-        self._outgoing: queue.SimpleQueue[Frame | None] = queue.SimpleQueue()
+        # Not SimpleQueue: on Python 3.9 and 3.10 its `get` may wait for ever once a timeout, such as 0, has passed.
+        self._incoming: queue.Queue[Frame | WireClosed] = queue.Queue()
+        self._outgoing: queue.Queue[Frame | None] = queue.Queue()
         self._threads = (
             threading.Thread(target=self._read_frames, args=(bool(start_line),), daemon=True),
             threading.Thread(target=self._write_frames, args=(write, start_line or HELLO, heartbeat), daemon=True),
