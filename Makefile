@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Without bytecode, each of the tests' hundreds of processes would compile pytest's plugins anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow lint bytecode
+.PHONY: demo test test-slow test-oldest lint bytecode
 
 # make hands MODEL, INPUTS and P95_MS to the example through the environment.
 demo: bytecode
@@ -22,6 +22,12 @@ test: $(VENV)/.test bytecode
 
 test-slow: $(VENV)/.test bytecode
 	$(PYTEST) $(SLOW)
+
+# PYTHON must name a Python 3.10.
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/pip install --quiet . 'pytest==8.0.*'
+	.venv-oldest/bin/pytest -W error examples -m 'not hardware' --board sim:imx8mp,sim:imx93,sim:imx95
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

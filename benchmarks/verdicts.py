@@ -1,6 +1,6 @@
 """How often is parity's verdict right? Judges synthetic runs of the corpus's models, correct and broken.
 
-    IMXNPU_TEST_DATA=... python benchmarks/verdicts.py [--part tuning|held-out] [--inputs COUNT] [--verbose] [NAME ...]
+    IMXNPU_TEST_DATA=... python benchmarks/verdicts.py [--part tuning|held-out] [--inputs COUNT | --short] [NAME ...]
 
 No NPU is involved: see correct_runs.py and broken_runs.py.
 The runs are cached, so a second call only judges them again.
@@ -60,7 +60,7 @@ RECIPES = hashlib.sha256(
 LIMITS = {"floor_ratio": OVERALL_LIMIT, "worst_input_floor_ratio": SINGLE_LIMIT, "pattern_ratio": 1}
 
 
-def input_sets(graph, corpus):
+def input_sets(graph, corpus, short=False):
     """Real inputs where the corpus has some, and the seeded ones that a check without inputs would choose."""
     name, shape = graph.path.name, graph.inputs[0].shape
     real = None
@@ -70,12 +70,12 @@ def input_sets(graph, corpus):
         real = corpus / "labelled/streaming_wakeword_45.npz"
     elif len(graph.inputs) == 1 and shape[-1] == 3:
         real = corpus / "images"
-    if real:
+    if real and not short:
         samples = load_samples(real, graph)
         count = 8 if np.prod(shape) > 500_000 else 16
         yield "real", samples.pick(evenly(range(len(samples)), count))
     with judging(graph, load_samples(None, graph), Settings()) as judge:
-        seeded = judge.seeded(SHORT_INPUTS)
+        seeded = judge.seeded(SHORT_INPUTS) if short else judge.with_companions(None)
     yield "seeded", seeded
 
 
@@ -212,7 +212,8 @@ def judge_model(path, corpus, arguments):
     if arguments.part != "tuning":
         rounding, faults = rounding | held_out_runs.CORRECT, faults | held_out_runs.BROKEN
     graph, rows = read_graph(path), []
-    sets = other_inputs(graph, corpus, arguments.inputs) if arguments.inputs else input_sets(graph, corpus)
+    count = arguments.inputs
+    sets = other_inputs(graph, corpus, count) if count else input_sets(graph, corpus, arguments.short)
     try:
         for kind, samples in sets:
             for name, truth, rejects, parity in judge_inputs(graph, samples, rounding, faults):
@@ -232,6 +233,7 @@ def main():
     parser.add_argument("names", nargs="*", help="only models whose names contain one of these")
     parser.add_argument("--part", choices=("tuning", "held-out"))
     parser.add_argument("--inputs", type=int, metavar="COUNT", help="use this many other inputs than the usual ones")
+    parser.add_argument("--short", action="store_true", help="use the seeded inputs of assert_latency's own check")
     parser.add_argument("--verbose", action="store_true", help="print each wrong verdict")
     arguments = parser.parse_args()
     if not os.environ.get("IMXNPU_TEST_DATA"):

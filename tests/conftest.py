@@ -70,6 +70,13 @@ def pytest_runtest_makereport():
 
 
 @pytest.fixture
+def pytester(pytester):
+    """Python would take a file that a test rewrites within a second, at the same length, for the one it has cached."""
+    (pytester.path / "__pycache__").touch()
+    return pytester
+
+
+@pytest.fixture
 def run_tests(pytester):
     """Run a test file through the plugin, in this process. Gives pytester's result, plus the JSON `record`."""
 

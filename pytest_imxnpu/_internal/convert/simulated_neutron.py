@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
 from ..graph import editing
+from ..graph.litert import schema
 from ..graph.model import Graph, Operator, read_graph
 from ..graph.partition import Group, partition
 from ..graph.provenance import MICROCODE_MAGIC, PARTIAL_STAMP, SIMULATED_STAMP

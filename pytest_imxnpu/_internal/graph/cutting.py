@@ -6,9 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ai_edge_litert import schema_py_generated as schema
-
 from .editing import drop_unused_tensors, pack, set_metadata, unpack
+from .litert import schema
 from .model import Graph, Operator, parse_graph
 from .signatures import keep_only
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 
 from .flatbuffer import read_model, write_model
+from .litert import schema
 from .model import Graph
 from .signatures import drop_unused
 

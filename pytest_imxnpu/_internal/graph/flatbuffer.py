@@ -5,9 +5,9 @@ from typing import Any
 
 import flatbuffers
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 
 from ..errors import ModelError
+from .litert import schema
 
 _LOOKALIKES = (
     (b"version https://git-lfs", "it is a Git LFS pointer. Run `git lfs pull`"),

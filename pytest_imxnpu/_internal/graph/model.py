@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 
 from ..errors import ConfigError, ModelError, did_you_mean
 from .flatbuffer import damaged, read_model, write_model
+from .litert import schema
 from .signatures import keep_only, subgraph_fields
 
 OPERATOR_TYPES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ai_edge_litert import schema_py_generated as schema
+from .litert import schema
 
 
 def subgraph_fields(operator: Any) -> list[tuple[Any, str]]:

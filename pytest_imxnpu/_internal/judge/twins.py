@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 
 from ..graph.editing import pack, unpack
+from ..graph.litert import schema
 from ..graph.model import Graph, Operator, Tensor
 from ..lab.loaded import Array, Kernels
 

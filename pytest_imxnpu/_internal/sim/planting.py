@@ -6,9 +6,9 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 
 from ..graph import editing
+from ..graph.litert import schema
 from ..graph.model import Graph, Operator, Tensor
 from ..lab.faults import SOURCE_OPERATORS
 

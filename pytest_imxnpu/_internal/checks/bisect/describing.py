@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
 from ...findings import Finding, errors_in, printable
 from ...graph.editing import unpack
+from ...graph.litert import schema
 from ...graph.model import Graph, Tensor
 from ...judge.verdict import OVERALL_LIMIT, SINGLE_LIMIT
 from ...report.record import plain
