@@ -200,3 +200,14 @@ def test_each_signature_runs_its_own_subgraph(run_tests, corpus):
             assert ["untested-signatures" in str(run.findings) for run in (add, default)] == [False, True]
     """
     run_tests(source, "--board", "sim:imx93").assert_outcomes(passed=1)
+
+
+@pytest.mark.parametrize(
+    ("model", "fault", "blame"),
+    [("seanet_conv_int16x8", [], "model"), ("mlperf_vww_96_int8", ["--npu-fault=cpu-fallback"], "stack")],
+)
+def test_the_stack_is_not_blamed_for_what_the_converter_cannot_take(run_tests, corpus, model, fault, blame):
+    file = corpus / f"models/{model}.tflite"
+    source = f"def test_it(converted_model): assert_delegated(converted_model({str(file)!r}))"
+    findings = run_tests(source, "--board=sim:imx95", *fault).record[0]["findings"]
+    assert [(f["code"], f["blame"]) for f in findings if f["severity"] == "error"] == [("not-delegated", blame)]

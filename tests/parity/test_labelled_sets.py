@@ -8,7 +8,7 @@ from PIL import Image
 
 from pytest_imxnpu import KNOWN_GOOD_INPUTS as PICTURES
 from pytest_imxnpu import KNOWN_GOOD_MODEL as MODEL
-from pytest_imxnpu import Images, InputError, assert_accuracy
+from pytest_imxnpu import CheckFailed, Images, InputError, assert_accuracy
 
 FILES, LABELS = sorted(PICTURES.glob("*/*")), np.repeat(range(4), 4)
 SHAPES = ["circle", "cross", "square", "triangle"]
@@ -91,6 +91,26 @@ def test_another_column_does_not_stand_in_for_empty_labels(perfect, folder):
 def test_a_stray_table_does_not_hide_class_folders(perfect, folder):
     (folder / "counts.csv").write_text("class,pictures\ncircle,4\n")
     assert perfect(folder).metrics["labels"].startswith("class folders")
+
+
+@pytest.mark.parametrize("header", ["file,prediction", "file;y_pred", "File,Predicted Class", "image\ttop-1"])
+def test_a_table_of_predictions_is_not_taken_for_labels(perfect, folder, header):
+    (folder / "circle").rename(folder / "other")
+    (folder / "cross").rename(folder / "circle")
+    (folder / "other").rename(folder / "cross")
+    delimiter = next(mark for mark in ",;\t" if mark in header)
+    answers = {"cross": "circle", "circle": "cross", "square": "square", "triangle": "triangle"}
+    rows = [f"{file.parent.name}/{file.name}{delimiter}{answers[file.parent.name]}" for file in folder.glob("*/*")]
+    (folder / "results.csv").write_text("\n".join([header, *rows]))
+    with pytest.raises(CheckFailed, match="accuracy-drop"):
+        perfect(folder)
+    assert perfect(folder, labels=folder / "results.csv").score == 1
+
+
+def test_labels_beside_predictions_are_read(perfect, folder):
+    rows = [f"{file.parent.name}/{file.name},circle,{file.parent.name}" for file in FILES]
+    (folder / "results.csv").write_text("\n".join(["file,pred,label", *rows]))
+    assert perfect(folder).metrics["labels"].startswith("results.csv")
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,8 @@ class Deployment:
             if quantized
             else "Export it with full integer quantization.",
         )
+        if any(known.code == "not-delegated" and known.blame == "model" for known in self.prepared.findings):
+            finding = replace(finding, blame="model", cause="The converter supports none of its operators.")
         if self.load().delegate_reverted:
             finding = replace(
                 finding,

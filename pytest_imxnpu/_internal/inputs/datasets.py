@@ -18,7 +18,7 @@ from .classes import Classes
 from .files import ARRAY_SUFFIXES, PICTURE_SUFFIXES, find_files, is_hidden, read_arrays
 from .images import Images
 from .samples import Reader, Resolve, Samples, load_samples
-from .tables import folded, mentions_files, read_label_table, read_text
+from .tables import folded, holds_predictions, mentions_files, read_label_table, read_text
 
 _TABLES = (".csv", ".tsv")
 _LABEL_KEYS = ("labels", "label", "y", "y test", "targets", "target", "classes")
@@ -83,6 +83,7 @@ def _pictures_for(label_file: Path) -> Path:
 def _label_file_in(folder: Path, files: dict[str, Path], *, boxes: bool) -> Path | None:
     listed, suffixes = sorted(folder.iterdir()) if folder.is_dir() else [], (".json",) if boxes else _TABLES
     found = [file for file in listed if file.suffix.lower() in suffixes and not is_hidden(file.name)]
+    found = [file for file in found if boxes or not holds_predictions(file)]
     # Tools leave notes and class lists about. Where there are no other labels, reading one says what is wrong.
     likely = [file for file in found if ('"annotations"' in read_text(file) if boxes else mentions_files(file, files))]
     folders = {name.partition("/")[0] for name in files if "/" in name}

@@ -7,7 +7,7 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from ..errors import InputError
@@ -18,6 +18,8 @@ _LABEL_HEADS = (
     *("label", "labels", "label id", "class id", "class index", "class", "target", "y"),
     *("category id", "category", "class name", "label name", "ground truth"),
 )
+_PREDICTION_HEAD = re.compile(r"(y ?)?(pred(s|icted|ictions?)?|top ?1)( ?(label|class)s?)?( (id|index|name))?")
+_HEADER_ROWS = 5
 _ROW_NUMBER_HEADS = ("", "unnamed: 0", "index", "row", "#")
 Row = tuple[int, list[str]]
 
@@ -147,9 +149,22 @@ def read_label_table(path: Path, files: Mapping[str, Path]) -> dict[str, tuple[s
 
 
 def mentions_files(path: Path, files: Mapping[str, Path]) -> bool:
-    text, index = read_text(path), FileIndex(files)
-    rows = (cells for delimiter in _DELIMITERS for _, cells in _rows(text, delimiter, path))
-    return any(_names_a_file(cell, index) for cells in rows for cell in cells)
+    index = FileIndex(files)
+    return any(_names_a_file(cell, index) for cells in _every_reading(path) for cell in cells)
+
+
+def holds_predictions(path: Path) -> bool:
+    """Whether its header says so, and names no labels. Scored against its own answers, a model is always right."""
+    for cells in _every_reading(path, rows=_HEADER_ROWS):
+        heads = [folded(cell).replace("-", " ") for cell in cells]
+        if len(heads) > 1 and any(map(_PREDICTION_HEAD.fullmatch, heads)):
+            return not set(heads) & set(_LABEL_HEADS)
+    return False
+
+
+def _every_reading(path: Path, rows: int | None = None) -> Iterator[list[str]]:
+    text = read_text(path)
+    return (cells for delimiter in _DELIMITERS for _, cells in _rows(text, delimiter, path)[:rows])
 
 
 def _hits(rows: Sequence[Row], index: FileIndex) -> dict[int, int]:
