@@ -2,8 +2,10 @@
 
 import signal
 import subprocess
+import time
 
 import asyncssh
+import paramiko
 import pytest
 from support.servers import KINDS, PASSWORD, program, wait_until, write_key, write_script
 
@@ -237,3 +239,21 @@ def test_a_server_that_never_answers_ends_at_the_connect_timeout(run_tests, star
     result = run_tests(HELLO, "--board", "evk")
     assert result.codes == ["board-unreachable"]
     assert "Traceback" not in result.stdout.str()
+
+
+def test_paramiko_has_finished_before_its_failure_is_reported(run_tests, start_server, board_at, monkeypatch):
+    """It formats a traceback, as pytest does, and Python 3.11 can crash when two threads do that."""
+    formatting = []
+
+    def slow_traceback():
+        formatting.append("began")
+        time.sleep(0.5)
+        formatting.append("ended")
+        return []
+
+    monkeypatch.setattr(paramiko.util, "tb_strings", slow_traceback)
+    server = start_server()
+    board_at(server, entry={"timeouts": {"connect": 1}})
+    server.process.send_signal(signal.SIGSTOP)
+    assert run_tests(HELLO, "--board", "evk").codes == ["board-unreachable"]
+    assert formatting == ["began", "ended"]

@@ -103,6 +103,8 @@ class FabricLink:
                         transport.sock.shutdown(socket.SHUT_RDWR)
                 with contextlib.suppress(Exception):
                     transport.close()
+                    # It formats its error's traceback, and Python 3.11 can crash if pytest formats one meanwhile.
+                    transport.join(1)
 
 
 def _route(address: SshSettings, config: Any, jump: str | None, depth: int = 0) -> Any:
