@@ -233,15 +233,17 @@ def main():
     parser.add_argument("names", nargs="*", help="only models whose names contain one of these")
     parser.add_argument("--part", choices=("tuning", "held-out"))
     parser.add_argument("--inputs", type=int, metavar="COUNT", help="use this many other inputs than the usual ones")
+    parser.add_argument("--models", type=Path, metavar="FOLDER", help="judge these in place of the corpus's models")
     parser.add_argument("--short", action="store_true", help="use the seeded inputs of assert_latency's own check")
     parser.add_argument("--verbose", action="store_true", help="print each wrong verdict")
     arguments = parser.parse_args()
     if not os.environ.get("IMXNPU_TEST_DATA"):
         parser.error("IMXNPU_TEST_DATA must name the folder that holds corpus/")
     corpus = Path(os.environ["IMXNPU_TEST_DATA"], "corpus")
+    files = (arguments.models or corpus / "models").rglob("*.tflite")
     chosen = [
         path
-        for path in sorted((corpus / "models").rglob("*.tflite"), key=lambda path: -path.stat().st_size)
+        for path in sorted(files, key=lambda path: -path.stat().st_size)
         if arguments.part in (None, part_of(path)) and any(name in path.name for name in arguments.names or [""])
     ]
     results = collections.defaultdict(list)
