@@ -134,6 +134,7 @@ def test_inputs_that_cannot_show_a_dead_npu_are_inconclusive(pictures, outputs, 
     parity = compare(MODEL, pictures[:1] * count, outputs[:1] * count, max_steps=255)
     assert codes(parity) == ["inconclusive"]
     assert "at least two classes" in parity.findings[0].next_step
+    assert ("coarsely quantized" in parity.findings[0].cause) == (count > 1)
 
 
 def test_limits_replace_the_floor_but_not_the_test_for_dead_output(pictures, outputs):

@@ -16,7 +16,7 @@ from .patterns import Pattern
 from .reference import Reference
 from .tally import Tally
 from .task import Task
-from .twins import MISTAKEN_TWINS, MORE_TWINS, TWINS, Twin
+from .twins import MISTAKEN_TWINS, OUTLIER_TWINS, TWINS, Twin
 from .verdict import Evidence, Verdict, weigh
 
 FLOOR_SAMPLE = 16
@@ -129,7 +129,7 @@ def compare_runs(
     )
     looked_at: set[int] = set()
     while suspects := _suspects(verdicts := weigh(evidence), evidence, looked_at):
-        noise.update(floor_of(tuple(suspects), TWINS + MORE_TWINS).noise)
+        noise.update(floor_of(tuple(suspects), TWINS + OUTLIER_TWINS).noise)
         looked_at.update(suspects)
     if max(hints, default=0) > _WORTH_A_CLOSER_LOOK and not any(verdict.wrong for verdict in verdicts):
         step("taking a closer look")

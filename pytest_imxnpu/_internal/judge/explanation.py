@@ -84,10 +84,7 @@ def doubts_about(comparison: Comparison) -> list[Finding]:
     task, count = comparison.task, len(comparison.names)
     next_step = f"Pass {task.wanted_inputs}: 8 to 16 are enough. Check their preprocessing too."
     if not any(verdict.informative for verdict in comparison.verdicts):
-        few = "One input cannot show that the output follows the input"
-        alike = f"The CPU's answer varies no more over these {count} inputs than rounding makes it"
-        message = f"{few if count == 1 else alike}, so a dead NPU would look the same."
-        return [Finding(code="inconclusive", blame="config", message=message, next_step=next_step)]
+        return [_inconclusive(count, next_step)]
     outputs = {position for verdict in comparison.verdicts for position in verdict.aspect.outputs}
     proven = {position for verdict in comparison.verdicts if verdict.informative for position in verdict.aspect.outputs}
     unproven = [task.keys[position] for position in sorted(outputs - proven - task.steady_outputs)]
@@ -97,6 +94,16 @@ def doubts_about(comparison: Comparison) -> list[Finding]:
     message = f"These inputs hardly move the model's {' or '.join(unproven)}: a fault there could go unseen."
     weak = Finding(code="weak-inputs", severity="warning", blame="config", message=message, next_step=next_step)
     return [weak, *_losses(comparison)]
+
+
+def _inconclusive(count: int, next_step: str) -> Finding:
+    reason, cause = "One input cannot show that the output follows the input", ""
+    if count > 1:
+        reason = f"The CPU's answer varies no more over these {count} inputs than rounding makes it"
+        cause = "The inputs look alike to the model, or it is so coarsely quantized that rounding scrambles its answer."
+        next_step += " If that is not it, quantize with more care: assert_accuracy shows what the model has lost."
+    message = f"{reason}, so a dead NPU would look the same."
+    return Finding(code="inconclusive", blame="config", message=message, cause=cause, next_step=next_step)
 
 
 def _losses(comparison: Comparison) -> list[Finding]:

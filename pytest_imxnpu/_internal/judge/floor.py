@@ -11,7 +11,7 @@ from .measuring import Answer, distances, measure_noise, measure_twin
 from .patterns import Pattern, Patterns, Tables
 from .reference import Reference
 from .task import Task
-from .twins import FURTHER_TWINS, Twin
+from .twins import PATTERN_TWINS, Twin
 
 
 class Floor:
@@ -54,7 +54,7 @@ class Floor:
         """The same, against the further twins too."""
         if self._closer is None:
             further = {
-                twin: self._tables.of([other.reading for other in self._run(reference, twin)]) for twin in FURTHER_TWINS
+                twin: self._tables.of([other.reading for other in self._run(reference, twin)]) for twin in PATTERN_TWINS
             }
             self._closer = self._learn(self._by_twin | further)
         return _found(self._closer, self._tables.of(readings))

@@ -14,10 +14,10 @@ from ..lab.loaded import Array
 from .aspects import Aspect, Labels, Reading, trimmed_mean
 
 # In multiples of the worst twin. benchmarks/verdicts.py measures how near correct runs come.
-_LIMITS = {"part": 1.8, "stuck": 1.3, "swap": 1.2, "response": 1.9, "mistake": 1.0}
-# These rest on rare events, so they count only with many twins. By kind: the limit, and what chance adds to the
-# worst twin's measure, always and for a single noisy cell.
-_FINE_KINDS = {"wild": (1.45, 0.05, 0.5), "burst": (2.0, 0.015, 0.3), "lag": (1.5, 0.1, 0)}
+_LIMITS = {"part": 1.8, "stuck": 1.3, "swap": 1.2, "response": 1.9, "mistake": 1, "wild": 1.45, "burst": 2, "lag": 1.5}
+# These rest on rare events, so they count only with many twins. By kind: what chance adds to the worst twin's
+# measure, always and for a single noisy cell.
+_FINE_KINDS = {"wild": (0.05, 0.5), "burst": (0.015, 0.3), "lag": (0.1, 0)}
 _BY_INPUT = ("swap", "burst")
 _FEWEST_INPUTS, _MOST_COLUMNS, _PARTS = 4, 8000, 32
 # A value that jumps counts as this many times its noise, and no more.
@@ -98,7 +98,7 @@ class Patterns:
     def of(self, table: Array) -> list[Pattern]:
         found = []
         for kind, values in self._measure(table, self._variance, self._lively).items():
-            limits = self._floors[kind] * (_FINE_KINDS[kind][0] if kind in _FINE_KINDS else _LIMITS[kind])
+            limits = self._floors[kind] * _LIMITS[kind]
             if kind == "part":
                 # Rounding that is fine in most parts is not coarse in one.
                 limits = limits * min(1, 0.6 + 0.8 * np.median(values / self._floors[kind]))
@@ -117,7 +117,7 @@ class Patterns:
         worst = twins.max(0) + 0.25 * twins.std(0)
         inputs, noisy = len(self._variance), np.count_nonzero(self._variance, axis=0)
         if kind in _FINE_KINDS:
-            _, always, for_one_cell = _FINE_KINDS[kind]
+            always, for_one_cell = _FINE_KINDS[kind]
             cells = noisy.sum() / (inputs if kind in _BY_INPUT else 1)
             return np.asarray(np.sqrt(worst**2 + always**2 + for_one_cell**2 / (cells + 1)))
         worst = np.maximum(worst, 0 if kind == "mistake" else 0.75 * nudged)
@@ -170,8 +170,7 @@ class Patterns:
         """The cotangent of the angle between the run's error and the way to the answer for the input before."""
         error = np.clip((values - self._expected) / noise, -_CLIP, _CLIP)
         way = np.clip((np.roll(self._expected, 1, 0) - self._expected) / noise, -20, 20)
-        cosine = np.clip(abs(np.vdot(error, way)) / (np.linalg.norm(error) * np.linalg.norm(way) + 4), 0, 0.99)
-        return np.array([cosine / np.sqrt(1 - cosine**2)])
+        return np.array([_cotangent(abs(np.vdot(error, way)) / (np.linalg.norm(error) * np.linalg.norm(way) + 4))])
 
     def _likeness(self, values: Array, mistaken: Array, noise: Array) -> float:
         """The cotangent of the angle between the run's error and what a mistake does, if the run goes half as far."""
@@ -185,8 +184,13 @@ class Patterns:
         ) / 2
         error, effect = apart(values, expected), apart(mistaken, plain)
         # Each input has one vote, so that one which jumps the same way in both decides nothing.
-        cosine = np.clip(np.mean(shared / (np.sqrt(error * effect) + 1)), 0, 0.99)
-        return float(cosine / np.sqrt(1 - cosine**2) * np.clip(2 * shared.sum() / (effect.sum() + 1), 0, 1))
+        cosine = np.mean(shared / (np.sqrt(error * effect) + 1))
+        return _cotangent(cosine) * float(np.clip(2 * shared.sum() / (effect.sum() + 1), 0, 1))
+
+
+def _cotangent(cosine: float) -> float:
+    cosine = np.clip(cosine, 0, 0.99)
+    return float(cosine / np.sqrt(1 - cosine**2))
 
 
 def _edges(columns: int) -> Array:

@@ -131,13 +131,13 @@ TWINS = (
 )
 MISTAKEN_TWINS = tuple(replace(TWINS[0], mistake=mistake) for mistake in _MISTAKES)
 # For a second look at an input that stands out: it may sit on a near tie that the first twins all missed.
-MORE_TWINS = tuple(
+OUTLIER_TWINS = tuple(
     Twin(seed=10 + n, lean=(0.25, -0.25)[n % 2], by_channel=0.75, dither=n < 4, grain=2.3 if n > 5 else 0)
     for n in range(8)
 )
 # For a second look at the shape of an error. Twenty-eight twins show each value's noise far better than ten.
 # Truncation both leans and adds noise, so those that lean get a grain here.
-FURTHER_TWINS = tuple(
+PATTERN_TWINS = tuple(
     replace(twin, seed=twin.seed + offset, grain=twin.grain or (grain if twin.lean else 0))
     for offset, grain in ((100, 1.6), (200, 2))
     for twin in TWINS[1:]
