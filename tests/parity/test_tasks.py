@@ -105,6 +105,19 @@ def test_ssd_detections_are_matched_not_subtracted(corpus, tmp_path):
     assert "no whole number" in str(compare(path, inputs, changed(outputs, lambda array: array.fill(10.5), count)))
 
 
+def test_a_full_list_of_sure_but_wrong_detections_does_not_agree(pictures, outputs):
+    def decoder(reals):
+        """One box on the CPU, and a flood of surer ones elsewhere for scores that do not add up."""
+        if reals[0].sum() < 1.1:
+            return {"boxes": [[reals[0].argmax(), 0, reals[0].argmax() + 1, 1]], "scores": [0.9]}
+        return {"boxes": [[x, 5, x + reals[0].sum() / 4, 6] for x in range(80)], "scores": [0.99] * 80}
+
+    raised = [[np.maximum(array, -60)] for (array,) in outputs]
+    parity = compare(KNOWN_GOOD_MODEL, pictures, raised, decoder=decoder, min_agreement=0.9)
+    assert parity.metrics["agreement"] == 0
+    assert "under min_agreement=0.9" in str(parity)
+
+
 def test_a_detection_at_the_threshold_is_set_aside(pictures, outputs):
     def decoder(reals):
         """A sure box that moves with the class, and a weak one that is there only above a threshold."""

@@ -33,6 +33,7 @@ class _Matches:
     overlap: Array
     shortfall: Array
     same_class: Array
+    other_cutoff: Array
 
     @classmethod
     def of(cls, expected: Reading, actual: Reading) -> "_Matches":
@@ -52,7 +53,8 @@ def _seek(sought: Detections, among: Detections) -> Array:
     same_class = (near & (sought.classes[:, None] == among.classes)).any(1)
     weights = np.clip((sought.scores - max(sought.cutoff, among.cutoff)) / (2 * _MARGIN), 0, 1) ** 2
     shortfall *= sought.scores > among.cutoff
-    return np.array([sought.scores, weights, overlap.max(1, initial=0), shortfall, same_class], float)
+    cutoff = np.full(len(sought), among.cutoff)
+    return np.array([sought.scores, weights, overlap.max(1, initial=0), shortfall, same_class, cutoff], float)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,7 +124,7 @@ class Matching(Task):
         Then how many each side has.
         """
         matches = _Matches.of(expected, actual)
-        cutoff = max(self.threshold, expected["detections"].cutoff, actual["detections"].cutoff)
+        cutoff = np.maximum(self.threshold, matches.other_cutoff)
         counted = matches.scores >= self.threshold
         matched = counted & (matches.same_class > 0)
         missed = ~matched & (matches.scores >= cutoff + _MARGIN)
