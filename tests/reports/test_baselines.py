@@ -170,6 +170,34 @@ def test_diff_tells_boards_of_one_platform_apart_and_knows_a_known_issue(run_tes
     assert line.startswith("test_user.py::test_right[sim:b]")
 
 
+def test_diff_sees_a_check_get_worse_that_was_over_its_budget_already(on_board, imxnpu, baseline):
+    source = SUITE.replace("median_ms=1000", "median_ms=5")
+    assert on_board(f"--npu-save-baseline={baseline}", source=source).codes == ["latency-budget"]
+    old = shutil.copy("record.json", "old.json")
+    assert imxnpu("diff", old, old).ret == 0
+    imxnpu("diff", baseline, old).stdout.fnmatch_lines(["*test_fast* (not in the baseline, so it may have failed*"])
+    on_board(source=source, latency_ms=30)
+    result = imxnpu("diff", old, "record.json")
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["Slower", "*from 10* to 30* ms*"])
+
+
+def test_diff_holds_no_run_to_the_speed_of_garbage(on_board, imxnpu):
+    on_board("--npu-fault=garbage-output", latency_ms=1)
+    old = shutil.copy("record.json", "old.json")
+    on_board()
+    assert imxnpu("diff", old, "record.json").ret == 0
+
+
+def test_diff_shows_the_new_finding_of_a_test_that_failed_before(on_board, imxnpu):
+    source = "def test_it(converted_model): assert_delegated(converted_model(MODEL), allow_cpu=[])"
+    assert on_board(source=source).codes == ["cpu-fallback"]
+    old = shutil.copy("record.json", "old.json")
+    on_board("--npu-fault=zero-output", source=source)
+    lines = ["Newly failing: dead-output", "*test_it*: [[]dead-output, stack]*"]
+    imxnpu("diff", old, "record.json").stdout.fnmatch_lines(lines)
+
+
 def test_worse_parity_counts_only_above_the_noise_floor(imxnpu, pytester):
     for name, ratio in (("exact", 0.0), ("rounding", 0.9), ("drifting", 1.6)):
         edit(shutil.copy(STORED / "baseline.json", pytester.path / name), "parity", floor_ratio=ratio)

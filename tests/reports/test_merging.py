@@ -58,7 +58,11 @@ def test_json_and_junit_merge_to_the_same_matrix(job, imxnpu, inventory, image, 
     result = imxnpu("report", "real.xml", "good.xml", "--require=imx8mp,imx93", "--markdown")
     assert result.ret == 1
     result.stdout.fnmatch_lines(
-        ["## FAILED: 2 passed", "| shapes_int8.tflite | ok | ok |", "- imx93 has no hardware result."]
+        [
+            "## FAILED: 2 passed, but the run itself falls short",
+            "| shapes_int8.tflite | ok | ok |",
+            "- imx93 has no hardware result.",
+        ]
     )
     assert imxnpu("report", "good.json").outlines[-1] == "PASSED ON THE SIMULATOR ONLY: 1 passed"
 

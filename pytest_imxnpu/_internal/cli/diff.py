@@ -9,6 +9,7 @@ from ..report.regressions import DEFAULT_MAX_SLOWDOWN, slowdown_limit
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Exit status: 1 if anything got worse, 2 for bad input."
     parser.add_argument("old", type=Path, metavar="OLD", help="a record (--npu-json) or a baseline")
     parser.add_argument("new", type=Path, metavar="NEW", help="another")
     form = parser.add_mutually_exclusive_group()

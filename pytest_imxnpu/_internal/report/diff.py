@@ -1,5 +1,6 @@
 """What got worse between two runs, by cause."""
 
+import itertools
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,8 @@ from .record_format import parse_record
 from .regressions import changes_for_the_worse, stack_changes
 
 _GONE = "No longer checked"
+# A check that only missed a limit has figures that mean something, unlike one whose output was wrong.
+_MISSED_LIMITS = {"latency-budget", "cpu-fallback", "accuracy-drop", "regression"}
 
 
 @dataclass
@@ -23,6 +26,16 @@ class Side:
 
     passed: Baseline
     failed: list[Result] = field(default_factory=list)
+    is_baseline: bool = False
+
+    @cached_property
+    def measured(self) -> Baseline:
+        """The checks that passed, or only missed a limit."""
+        measured = Baseline(self.passed.simulated)
+        missed = (entries_of(result) for result in self.failed if _MISSED_LIMITS.issuperset(_codes(result)))
+        for entry in itertools.chain(*missed, self.passed):
+            measured.add(entry)
+        return measured
 
     @cached_property
     def targets(self) -> set[str]:
@@ -33,7 +46,10 @@ class Side:
         return own_target == target or target not in self.targets
 
     def passed_check(self, entry: Entry) -> Entry | None:
-        found = self.passed.counterpart(entry)
+        return self.counterpart(entry, self.passed)
+
+    def counterpart(self, entry: Entry, among: Baseline) -> Entry | None:
+        found = among.counterpart(entry)
         return found if found and self.stands_for(found.target, entry.target) else None
 
     def codes_of(self, test: str, platform: str, target: str) -> set[str]:
@@ -60,7 +76,7 @@ def read_side(path: Path) -> dict[bool, Side]:
     data = read_json(path, FORMAT)
     if "entries" in data:
         baseline = parse_baseline(data, path)
-        return {baseline.simulated: Side(baseline)}
+        return {baseline.simulated: Side(baseline, is_baseline=True)}
     sides: dict[bool, Side] = {}
     for result in parse_record(data, path)["results"]:
         if result["board"] and result["outcome"] != "skipped":
@@ -88,7 +104,7 @@ def _compare(old: Side, new: Side, difference: Difference, max_slowdown: float) 
     # A check that missed its own limit may still tell by how much it moved.
     failed_checks = [entry for result in new.failed for entry in entries_of(result)]
     for entry in [*new.passed, *failed_checks]:
-        if before := old.passed_check(entry):
+        if before := old.counterpart(entry, old.measured):
             for change in changes_for_the_worse(before, entry, max_slowdown):
                 difference.add(change.cause, f"{entry.model} on {entry.target}: {change.text}")
             _note_stacks(difference, old, before, entry.target, new.passed.stacks.get(entry.stack, {}))
@@ -98,9 +114,12 @@ def _compare(old: Side, new: Side, difference: Difference, max_slowdown: float) 
         known = old.codes_of(*_where(result), result["target"])
         # A baseline does not say what failed, so a known issue is news only where its check had passed.
         failing = [entry for entry, check in zip(entries_of(result), result["checks"], strict=True) if not check["ok"]]
-        if result["outcome"] != "xfailed" or any(map(old.passed_check, failing)):
+        had_passed = any(map(old.passed_check, failing))
+        if result["outcome"] != "xfailed" or had_passed:
+            unknown = old.is_baseline and failing and not had_passed
+            doubt = " (not in the baseline, so it may have failed before)" if unknown else ""
             for code in [code for code in _codes(result) if code not in known][:1]:
-                difference.add(f"Newly failing: {code}", f"{result['test']}: {why(result)}")
+                difference.add(f"Newly failing: {code}", f"{result['test']}{doubt}: {why(result, code)}")
     explained = {_where(result) for result in new.failed}
     for entry in old.passed:
         if not new.passed_check(entry) and (entry.test, entry.platform) not in explained:

@@ -79,9 +79,9 @@ class Matrix:
 
     @property
     def tally(self) -> str:
-        return (
-            ", ".join(f"{self.counts[outcome]} {outcome}" for outcome in _STATES if self.counts[outcome]) or "no tests"
-        )
+        tests = ", ".join(f"{self.counts[outcome]} {outcome}" for outcome in _STATES if self.counts[outcome])
+        only_the_run = self.problems and not (self.counts["failed"] or self.counts["error"])
+        return (tests or "no tests") + (", but the run itself falls short" if only_the_run else "")
 
     def table(self) -> list[list[str]]:
         body = [[row, *(str(self.cells.get((row, column), "-")) for column in self.columns)] for row in self.rows]
@@ -103,8 +103,9 @@ class Matrix:
         cell.figures += [f"{c['kind']} {c['summary']}" for c in result["checks"] if c["ok"] and _row(c) == row]
 
 
-def why(result: Result) -> str:
-    errors = [finding for finding in result["findings"] if finding["severity"] == "error"]
+def why(result: Result, code: str | None = None) -> str:
+    """Its first error, or the first with this code."""
+    errors = [f for f in result["findings"] if f["severity"] == "error" and code in (None, f["code"])]
     if errors:
         return f"[{errors[0]['code']}, {errors[0]['blame']}] {errors[0]['message']}"
     return str(result["message"]).partition("\n")[0]
