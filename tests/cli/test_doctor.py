@@ -34,6 +34,13 @@ def test_a_broken_npu_fails(imxnpu):
     result.stdout.fnmatch_lines(["known-good model * FAIL: dead-output", "The NPU is not usable as it is."])
 
 
+def test_a_board_that_cannot_be_had_says_nothing_about_its_npu(imxnpu, inventory):
+    inventory(evk={"platform": "imx93", "sim": {"faults": ["board-busy"]}, "timeouts": {"queue": 0.2}})
+    result = imxnpu("doctor", "evk")
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["[[]board-busy]*", "The NPU could not be examined."])
+
+
 def test_each_missing_piece_is_named_with_its_fix(imxnpu, inventory, image):
     inventory(evk={"local": True, "env": image.env})
     image.write({"sys/devices/soc0/soc_id": "i.MX95", "proc/sys/kernel/osrelease": "6.12.20-lts-next"})

@@ -196,8 +196,9 @@ def test_accuracy_in_a_gate(run_gate):
     ("arguments", "status", "line"),
     [
         (["--board=sim:imx93", "--inputs", KNOWN_GOOD_INPUTS], 0, "2 passed in *"),
-        (["--board=sim:imx95", "--p95-ms=0.001"], 1, "FAILED *shapes_int8::latency[[]sim:imx95]*"),
-        (["--board=sim:imx95", "--npu-fault=zero-output"], 1, "[[]dead-output]*"),
+        (["--board=sim:imx95", "--p95-ms=0.001"], 1, "shapes_int8.tflite * FAIL p95 *"),
+        (["--board=sim:imx95", "--npu-fault=zero-output"], 1, "*% FAIL dead-output  FAIL dead-output *"),
+        (["--board=sim:imx95", "--inputs=."], 1, "Not in the table: 1 failed test (bad-input)."),
         (["--board=imx95"], 4, "*needs an inventory*"),
         (["--board=sim:imx95", "--npu-require-hardware"], 4, "*sim:imx95 is simulated*"),
         (["--board=sim:imx95", "--inputs=nothing"], 4, "imxnpu: --inputs: nothing does not exist."),
@@ -208,6 +209,7 @@ def test_check_is_a_gate_without_a_file(pytester, arguments, status, line):
     result = pytester.run(Path(sys.executable).with_name("imxnpu"), "check", KNOWN_GOOD_MODEL, *arguments)
     assert result.ret == status
     pytest.LineMatcher(result.outlines + result.errlines).fnmatch_lines([line])
+    assert ".gate.yaml" not in result.stdout.str() + result.stderr.str()
 
 
 @pytest.mark.parametrize(

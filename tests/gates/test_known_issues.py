@@ -48,7 +48,9 @@ def test_an_excused_crash_is_no_hardware_result(run_tests, imxnpu, inventory, im
     result = run_tests(source, "--board=evk", "--npu-require-hardware", "--junitxml=junit.xml")
     assert (result.record[0]["outcome"], result.ret) == ("xfailed", pytest.ExitCode.TESTS_FAILED)
     imxnpu("report", "record.json", "--require=imx8mp").stdout.fnmatch_lines(["imx8mp has no hardware result."])
-    imxnpu("report", "junit.xml").stdout.fnmatch_lines(["junit.xml: *evk completed no check.", "FAILED: 1 xfailed"])
+    imxnpu("report", "junit.xml").stdout.fnmatch_lines(
+        ["junit.xml: *evk completed no check.", "FAILED: 1 xfailed, but*"]
+    )
 
 
 def test_an_issue_that_stops_happening_is_reported(run_tests):
@@ -90,3 +92,12 @@ def test_when_the_known_good_model_works_the_model_is_blamed(run_tests, corpus):
     source = f"def test_it(converted_model): assert_parity(converted_model({str(model)!r}))"
     result = run_tests(source, "--board=sim:imx8mp", "--npu-fault=crash-operator:20")
     assert blames(result.record[0]).items() >= {"crash": "model", "stack-works": "model"}.items()
+
+
+def test_the_text_of_a_failure_follows_the_diagnosis(run_tests, corpus):
+    model = corpus / "models/mlperf_vww_96_int8.tflite"
+    source = f"def test_it(converted_model): assert_parity(converted_model({str(model)!r}))"
+    result = run_tests(source, "--board=sim:imx8mp", "--npu-fault=wrong-operator:20")
+    result.stdout.fnmatch_lines(["E * (error, model)", "E *To find the operator*", "[[]stack-works]*"])
+    assert "imxnpu doctor" not in result.stdout.str()
+    assert "(error, stack)" not in result.record[0]["message"]

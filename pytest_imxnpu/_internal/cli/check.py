@@ -15,6 +15,8 @@ import pytest
 from ..checks.check import require_number
 from ..errors import ConfigError
 from ..graph.model import read_graph
+from ..lab.inventory import load_inventory
+from ..lab.selection import select
 from .boards import BOARD_HELP, add_inventory_option, inventory_path
 
 _LIMITS = {
@@ -42,7 +44,10 @@ _FOR_PYTEST = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s MODEL --board BOARD [--inputs PATH] [options]"
-    parser.epilog = "Parity and delegation are always checked. Exit status: 1 for a failed check, 4 for bad input."
+    parser.epilog = (
+        "Parity and delegation are always checked. Exit status: 1 if a check failed or could not use its inputs; "
+        "2 or 4 if the command was refused before any check."
+    )
     parser.add_argument("model", type=Path, metavar="MODEL", help="the unconverted .tflite file")
     parser.add_argument("--board", action="append", required=True, help=f"{BOARD_HELP}; repeatable")
     parser.add_argument("--inputs", type=Path, metavar="PATH", help="a folder, pattern or file; default: seeded ones")
@@ -66,6 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
         read_graph(arguments.model)
         _check_flags(arguments)
         inventory = inventory_path(arguments)
+        select(arguments.board, load_inventory(inventory), may_stand_in=False)
     except ConfigError as error:
         print(f"imxnpu: {error}", file=sys.stderr)
         return pytest.ExitCode.USAGE_ERROR
@@ -76,7 +82,8 @@ def run(arguments: argparse.Namespace) -> int:
         gate, settings = Path(folder, "check.gate.yaml"), Path(folder, "pytest.ini")
         settings.write_text("[pytest]\n")
         gate.write_text(json.dumps(_gate(arguments), ensure_ascii=False), encoding="utf-8")
-        quiet = ["-q", "-ra", "-p", "no:cacheprovider", "--assert=plain"]
+        # The closing table lists the failures, and without the temporary file's name.
+        quiet = ["-q", "-rs", "-p", "no:cacheprovider", "--assert=plain"]
         return pytest.main([str(gate), "-c", str(settings), f"--confcutdir={folder}", *quiet, *options])
 
 

@@ -132,7 +132,8 @@ def _describe(found: Examination, ok: bool) -> str:
     lines = [f"{title:{width}}  {text}" for title, text in rows.items()]
     lines += [f"\n{finding}" for finding in found.all_findings if finding.severity != "note"]
     healthy = "The simulated NPU works, which says nothing about a real one." if found.simulated else "The NPU works."
-    return "\n".join([*lines, "", healthy if ok else "The NPU is not usable as it is."])
+    unhealthy = "The NPU is not usable as it is." if found.facts else "The NPU could not be examined."
+    return "\n".join([*lines, "", healthy if ok else unhealthy])
 
 
 def _verdict(record: TestRecord) -> str:

@@ -14,20 +14,20 @@ from .task import Task
 from .verdict import OVERALL_LIMIT, SINGLE_LIMIT, Verdict
 
 _NAMED_INPUTS = 3
-_DOCTOR = "Run `imxnpu doctor` on the board: if its known-good model fails too, the stack is at fault, not this model."
+DOCTOR = "Run `imxnpu doctor` on the board: if its known-good model fails too, the stack is at fault, not this model."
 _NOT_RUN = "The NPU did not run the graph, or never got the input: a converter that does not match the BSP, or low CMA."
 _STALE = "The output is read before the NPU has written it, or a cache is not flushed."
 _MISCOMPUTED = "A layer is computed wrongly, or a tensor's layout or scale is mixed up."
 _SOMETIMES = "An overflow that only some inputs reach, or an intermittent fault."
 _AGAIN = "Run it again: the same inputs point to an overflow, and others to memory, power or heat."
 _PATTERNS = {
-    "part": ("further from the CPU's in one part than rounding explains", _MISCOMPUTED, _DOCTOR),
-    "stuck": ("stuck in part: values that vary on the CPU are the same for every input", _MISCOMPUTED, _DOCTOR),
+    "part": ("further from the CPU's in one part than rounding explains", _MISCOMPUTED, DOCTOR),
+    "stuck": ("stuck in part: values that vary on the CPU are the same for every input", _MISCOMPUTED, DOCTOR),
     "swap": ("mixed up between {count} inputs: each has another's answer", "Answers come out of order.", _AGAIN),
-    "response": ("not following the input, as the CPU's answer does", _MISCOMPUTED, _DOCTOR),
-    "wild": ("far from the CPU's in values that rounding hardly moves", _MISCOMPUTED, _DOCTOR),
+    "response": ("not following the input, as the CPU's answer does", _MISCOMPUTED, DOCTOR),
+    "wild": ("far from the CPU's in values that rounding hardly moves", _MISCOMPUTED, DOCTOR),
     "burst": ("wrong for {count} of {total} inputs, in values that rounding hardly moves", _SOMETIMES, _AGAIN),
-    "lag": ("blended with other inputs' answers", "A stale buffer inside the graph, or too small a scale.", _DOCTOR),
+    "lag": ("blended with other inputs' answers", "A stale buffer inside the graph, or too small a scale.", DOCTOR),
     "mistake": (
         "what the CPU gives for inputs with {mistake}",
         "The model got other tensors than those that it is compared on.",
@@ -127,7 +127,7 @@ def _dead(comparison: Comparison, verdict: Verdict) -> Finding:
         message=f"{_subject(verdict)} {state.format(count=len(verdict.dead), total=len(comparison.names))}.",
         evidence=_worst(comparison, verdict, verdict.dead),
         cause=cause,
-        next_step=_DOCTOR,
+        next_step=DOCTOR,
     )
 
 
@@ -138,7 +138,7 @@ def _mismatch(comparison: Comparison, verdict: Verdict) -> Finding:
     pattern = next((pattern for pattern in failed if pattern.mistake), None)
     if not pattern and verdict.overall > OVERALL_LIMIT:
         extent = f"{verdict.overall:.1f} times the noise floor from the CPU's; the limit is {OVERALL_LIMIT:g}"
-        cause, next_step = _MISCOMPUTED, _DOCTOR
+        cause, next_step = _MISCOMPUTED, DOCTOR
     elif not pattern and verdict.outliers:
         extent = (
             f"wrong for {len(verdict.outliers)} of {total} inputs, by up to {verdict.ratios.max():.1f} times "
@@ -190,7 +190,7 @@ def _invalid(comparison: Comparison) -> Iterator[Fault]:
                 message=f"O{key[1:]} is unusable for {len(bad)} of {len(comparison.names)} inputs.",
                 evidence=tuple(f"{name}: it holds {what}" for name, what in bad[:_NAMED_INPUTS]),
                 cause="An overflow in reduced precision, or a buffer that was never written.",
-                next_step=_DOCTOR,
+                next_step=DOCTOR,
             )
             yield finding, (position,)
 

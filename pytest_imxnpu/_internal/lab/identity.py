@@ -56,7 +56,8 @@ def wanted_facts(entry: BoardEntry) -> Facts:
 def identify(name: str, entry: BoardEntry, facts: Facts) -> Identity:
     platform, platform_from = _platform(name, entry, facts["files"])
     declared = declared_bsp(entry)
-    bsp, bsp_from = (declared, "the inventory") if declared else bsp_of_kernel(facts["files"].get(paths.KERNEL, ""))
+    source = "the simulator" if entry.simulation else "the inventory"
+    bsp, bsp_from = (declared, source) if declared else bsp_of_kernel(facts["files"].get(paths.KERNEL, ""))
     runtime, library = _pair(platform, entry.delegate, facts)
     return Identity(
         facts=facts,

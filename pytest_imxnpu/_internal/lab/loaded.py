@@ -206,7 +206,7 @@ class LoadedModel:
 
     def _collect(self, ticket: Ticket, phase: str) -> Frame:
         if phase == "first invoke" and self.partitions:
-            step("first inference, which can take VX minutes")
+            step("first inference, in which the NPU's driver may compile the model")
         reply = self.worker.collect(ticket, phase)
         if phase == "first invoke":
             self.first_ms = reply.header["times_ns"][0] / 1e6

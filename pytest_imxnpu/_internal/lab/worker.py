@@ -25,7 +25,7 @@ _RUNTIME_MISSING: tuple[str, Blame, str] = (
 _MODEL_FAILED: tuple[str, Blame, str] = (
     "invoke-failed",
     "model",
-    'Run it with the marker delegate("cpu") too. If it works there, the NPU stack cannot run this model.',
+    'Try it on the CPU, in a test marked delegate("cpu"). If it fails there too, export the model anew.',
 )
 _RAISED: dict[str, tuple[str, Blame, str]] = {
     "simulate": (

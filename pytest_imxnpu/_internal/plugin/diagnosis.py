@@ -6,31 +6,38 @@ import pytest
 
 from ..checks.context import Context
 from ..checks.known_good import run_known_good
+from ..errors import CheckFailed, ImxNpuError
 from ..findings import Finding, errors_in
+from ..judge.explanation import DOCTOR
 
 _AMBIGUOUS = {"dead-output", "output-mismatch", "crash", "invoke-failed"}
 _STACK_FAULTS = {*_AMBIGUOUS, "timeout", "not-delegated", "microcode-mismatch", "delegate-unavailable"}
+_MODEL_AT_FAULT = "Replace the operator that this stack gets wrong, or try another BSP."
 _DIAGNOSES: pytest.StashKey[dict[str, Finding]] = pytest.StashKey()
 
 
-def diagnose(config: pytest.Config, context: Context, report: pytest.TestReport) -> None:
-    """Add the diagnosis to the failure's text and its record, and move the blame to where it points."""
+def diagnose(config: pytest.Config, context: Context, error: CheckFailed | ImxNpuError) -> Finding | None:
+    """Add the diagnosis to the record, and move the blame to where it points, there and in `error`."""
     record, lease = context.record, context.lease
     unexplained = [finding for finding in errors_in(record.findings) if finding.code in _AMBIGUOUS]
     if not unexplained or not lease.client.alive:
-        return
+        return None
     diagnoses = config.stash.setdefault(_DIAGNOSES, {})
     if lease.name not in diagnoses:
         diagnoses[lease.name] = _conclusion(lease.name, errors_in(run_known_good(context)))
     diagnosis = diagnoses[lease.name]
     # Another error beside these, such as a microcode mismatch, already says who must act.
     if diagnosis.code != "stack-untested" and unexplained == errors_in(record.findings):
-        record.findings[:] = [replace(f, blame=diagnosis.blame) if f in unexplained else f for f in record.findings]
+        explained = {finding: _explained(finding, diagnosis) for finding in unexplained}
+        record.findings[:] = [explained.get(finding, finding) for finding in record.findings]
+        error.args = tuple(explained.get(part, part) for part in error.args)
     record.add([diagnosis])
-    if add_section := getattr(report.longrepr, "addsection", None):
-        add_section("known-good model", str(diagnosis))
-    else:
-        report.longrepr = f"{report.longrepr}\n{diagnosis}"
+    return diagnosis
+
+
+def _explained(finding: Finding, diagnosis: Finding) -> Finding:
+    advice = _MODEL_AT_FAULT if diagnosis.code == "stack-works" else DOCTOR
+    return replace(finding, blame=diagnosis.blame, next_step=finding.next_step.replace(DOCTOR, advice))
 
 
 def _conclusion(board: str, errors: list[Finding]) -> Finding:

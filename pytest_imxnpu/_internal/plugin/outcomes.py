@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from types import TracebackType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -35,12 +35,29 @@ def complete_report(item: pytest.Item, call: pytest.CallInfo[None], report: pyte
     if isinstance(error, CannotJudge):
         path, line, _ = item.location
         report.outcome, report.longrepr = "skipped", (path, (line or 0) + 1, f"Skipped: {error}")
-    elif isinstance(error, _OURS) and report.failed and (call.when == "setup" or _in_gate(item)):
-        report.longrepr = str(error)  # There is no line of the user's to show.
-    elif isinstance(error, _OURS) and (crash := getattr(report.longrepr, "reprcrash", None)):
-        crash.message = str(error)  # The short summary has room for the finding's code, or for our class's name.
+    elif isinstance(error, _OURS):
+        _show(item, error, report)
     if state.DEMANDS in item.stash:
-        _record(item, error, report)
+        _record(item, call, report)
+
+
+def _show(item: pytest.Item, error: BaseException, report: pytest.TestReport) -> None:
+    if report.failed and (report.when == "setup" or _in_gate(item)):
+        report.longrepr = str(error)  # There is no line of the user's to show.
+    elif crash := getattr(report.longrepr, "reprcrash", None):
+        crash.message = str(error)  # The short summary has room for the finding's code, or for our class's name.
+
+
+def _diagnose(item: pytest.Item, failure: pytest.ExceptionInfo[Any], report: pytest.TestReport) -> None:
+    from .diagnosis import diagnose
+
+    if diagnosis := diagnose(item.config, item.stash[state.CONTEXT], failure.value):
+        report.longrepr = item.repr_failure(failure)  # Its blame may have moved.
+        _show(item, failure.value, report)
+        if add_section := getattr(report.longrepr, "addsection", None):
+            add_section("known-good model", str(diagnosis))
+        else:
+            report.longrepr = f"{report.longrepr}\n{diagnosis}"
 
 
 def result_of(item: pytest.Item, record: TestRecord) -> Result:
@@ -62,12 +79,12 @@ def _in_gate(item: pytest.Item) -> bool:
     return any(state.GATE in node.stash for node in item.listchain())
 
 
-def _record(item: pytest.Item, error: BaseException | None, report: pytest.TestReport) -> None:
+def _record(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
     from ..report import junit
     from ..report.record import TestRecord
     from . import known_issues
 
-    record = TestRecord()
+    record, error = TestRecord(), call.excinfo.value if call.excinfo else None
     if state.VARIANT in item.stash:
         from .session import record_of
 
@@ -78,10 +95,8 @@ def _record(item: pytest.Item, error: BaseException | None, report: pytest.TestR
         raised = (Finding(code="bad-input", blame=blame, message=str(error)),)
     record.add(raised)
     known_issues.apply(item.stash[state.DEMANDS].known_issues, record, raised, report)
-    if report.when == "call" and report.failed and raised and state.CONTEXT in item.stash:
-        from .diagnosis import diagnose
-
-        diagnose(item.config, item.stash[state.CONTEXT], report)
+    if report.when == "call" and report.failed and call.excinfo and raised and state.CONTEXT in item.stash:
+        _diagnose(item, call.excinfo, report)
     if report.when == "teardown":
         result = result_of(item, record)
         about = {"position": item.stash.get(state.POSITION, 0), "gate": _in_gate(item)}

@@ -13,7 +13,7 @@ from ..errors import ConfigError
 from ..findings import printable
 from ..report.files import replace_file
 from ..report.record import Result, TestRecord, completed_a_check, plain, record_text, result_text, status_problems
-from ..report.table import SIMULATED_NOTE, closing_table
+from ..report.table import SIMULATED_NOTE, closing_table, failures_without_a_cell
 from . import state
 from .options import Options
 
@@ -106,6 +106,8 @@ class Reporter:
             terminalreporter.write_sep("=", "i.MX NPU")
         for number, line in enumerate(table):
             terminalreporter.write_line(line.text, bold=number == 0, red=not line.ok)
+        for text in failures_without_a_cell(self._results) if table else ():
+            terminalreporter.write_line(text, red=True)
         for note in notes:
             terminalreporter.write_line(printable(note), yellow=True)
         for problem in self._problems:

@@ -36,6 +36,14 @@ def closing_table(results: Sequence[Result]) -> list[Line]:
     return [Line("  ".join(map(str.ljust, cells, widths)).rstrip(), ok, simulated) for cells, ok, simulated in rows]
 
 
+def failures_without_a_cell(results: Sequence[Result]) -> list[str]:
+    """A line for the tests that ended before their check was done, so that the table does not look clean."""
+    failed = [r for r in results if r["outcome"] in ("failed", "error") and all(check["ok"] for check in r["checks"])]
+    codes = dict.fromkeys(f["code"] for result in failed for f in result["findings"] if f["severity"] == "error")
+    count = f"{len(failed)} failed {'test' if len(failed) == 1 else 'tests'}"
+    return [f"Not in the table: {count}" + (f" ({', '.join(codes)})." if codes else ".")] if failed else []
+
+
 def percent(fraction: float) -> str:
     """Never rounded up to all, nor down to nothing."""
     if fraction in (0, 1):
@@ -45,8 +53,11 @@ def percent(fraction: float) -> str:
 
 def _share(checks: list[dict[str, Any]]) -> str:
     shares = [check["metrics"]["npu_fraction"] for check in checks if "npu_fraction" in check["metrics"]]
-    failed = any(check["kind"] == "delegation" and not check["ok"] for check in checks)
-    return " ".join(filter(None, ["FAIL" if failed else "", percent(min(shares)) if shares else ""])) or "-"
+    share = percent(min(shares)) if shares else ""
+    codes = [check["summary"] for check in checks if check["kind"] == "delegation" and not check["ok"]]
+    if codes and codes[0] not in ("cpu-fallback", "not-delegated"):
+        return f"{share} FAIL {codes[0]}".strip()  # The share is not to blame.
+    return f"{'FAIL' if codes else ''} {share}".strip() or "-"
 
 
 def _cell(checks: list[dict[str, Any]]) -> str:
