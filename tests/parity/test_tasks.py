@@ -226,3 +226,15 @@ def test_inputs_of_different_sizes_and_token_numbers(tmp_path):
     assert compare(path, inputs, outputs).ok
     outputs[1][0] = outputs[1][0][:, :5]
     assert "shape [1, 5, 4], but [1, 9, 4] on the CPU" in str(compare(path, inputs, outputs))
+
+
+@pytest.mark.parametrize(
+    ("task", "shape"), [("pose", [1, 1, 17, 3]), ("segmentation", [1, 16, 16, 1]), ("detection", [1, 7, ANCHORS])]
+)
+def test_agreement_on_nothing_is_no_pass(tmp_path, task, shape):
+    path = model(tmp_path, shape, "LOGISTIC", bias=np.array(-6.0))
+    inputs, outputs = run(path)
+    halved = changed(outputs, lambda array: np.multiply(array, 0.5, out=array))
+    (finding,) = compare(path, inputs, halved, task=task, min_agreement=0.9).findings
+    assert finding.code == "inconclusive"
+    assert "finds nothing" in finding.message

@@ -121,7 +121,7 @@ class Judge:
         faults = faults_in(comparison, limits, metrics)
         for position, output in enumerate(metrics["outputs"]):
             output["ok"] = not any(position in outputs for _, outputs in faults)
-        findings = [finding for finding, _ in faults] or (doubts_about(comparison) if numbers is None else [])
+        findings = [finding for finding, _ in faults] or (doubts_about(comparison, limits) if numbers is None else [])
         context = [f"inputs: {samples.preprocessing}", f"reference: {self.reference.runtime}"]
         if faults and save:
             try:

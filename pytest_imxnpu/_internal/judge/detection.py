@@ -145,6 +145,9 @@ class Matching(Task):
             "mean_iou": overlap / matched if matched else None,
         }
 
+    def counted(self, scores: Array) -> float:
+        return float(scores[:, :2].sum())
+
     def caveat(self, scores: Array) -> str:
         on_cpu, found = scores.sum(0)[-2:] if self.has_agreement else (0, 0)
         lost = on_cpu - found >= max(_FEWEST_LOST, _NOTABLE_LOSS * on_cpu)

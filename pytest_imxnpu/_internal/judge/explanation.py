@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import ConfigError
 from ..findings import Finding
+from ..lab.loaded import Array
 from .comparison import Comparison
 from .metrics import errors_of
 from .task import Task
@@ -79,12 +80,15 @@ def faults_in(comparison: Comparison, limits: Limits, metrics: Mapping[str, Any]
     return faults + [(_mismatch(comparison, verdict), verdict.aspect.outputs) for verdict in wrong]
 
 
-def doubts_about(comparison: Comparison) -> list[Finding]:
+def doubts_about(comparison: Comparison, limits: Limits) -> list[Finding]:
     """What a comparison without faults still leaves open."""
     task, count = comparison.task, len(comparison.names)
     next_step = f"Pass {task.wanted_inputs}: 8 to 16 are enough. Check their preprocessing too."
     if not any(verdict.informative for verdict in comparison.verdicts):
         return [_inconclusive(count, next_step)]
+    if limits.given.keys() == {"min_agreement"} and not task.counted(_scores(comparison)):
+        message = f"The model finds nothing in these {count} inputs, so no run could miss min_agreement."
+        return [Finding(code="inconclusive", blame="config", message=message, next_step=next_step)]
     outputs = {position for verdict in comparison.verdicts for position in verdict.aspect.outputs}
     proven = {position for verdict in comparison.verdicts if verdict.informative for position in verdict.aspect.outputs}
     unproven = [task.keys[position] for position in sorted(outputs - proven - task.steady_outputs)]
@@ -106,8 +110,12 @@ def _inconclusive(count: int, next_step: str) -> Finding:
     return Finding(code="inconclusive", blame="config", message=message, cause=cause, next_step=next_step)
 
 
+def _scores(comparison: Comparison) -> Array:
+    return np.array([run.score for run in comparison.evidence.observations], float)
+
+
 def _losses(comparison: Comparison) -> list[Finding]:
-    caveat = comparison.task.caveat(np.array([run.score for run in comparison.evidence.observations], float))
+    caveat = comparison.task.caveat(_scores(comparison))
     finding = Finding(
         code="quantization-loss",
         severity="warning",

@@ -48,6 +48,10 @@ class Task:
         """Metrics over all inputs. `agreement`, from 0 to 1, is the main one."""
         return {}
 
+    def counted(self, scores: Array) -> float:
+        """How many things `agreement` is a share of, from each input's score. Of none, it is 1 whatever the run."""
+        return len(scores)
+
     def impossible(self, expected: Sequence[Array], actual: Sequence[Array]) -> dict[int, str]:
         """By output, what it holds that no rounding could lead to."""
         return {}

@@ -111,6 +111,9 @@ class Segmentation(Task):
     def summarize(self, scores: Scores) -> dict[str, Any]:
         return {"agreement": _share(*scores.inputs.sum(0))}
 
+    def counted(self, scores: Array) -> float:
+        return float(scores[:, 1].sum())
+
     def remark(self, expected: Reading, actual: Reading) -> str:
         return f"the masks overlap by {_share(*self.score(expected, actual)):.0%}"
 
@@ -175,6 +178,9 @@ class Pose(Task):
     def summarize(self, scores: Scores) -> dict[str, Any]:
         near, confident = scores.inputs.sum(0)
         return {"agreement": _share(near, confident), "confident_keypoints": int(confident)}
+
+    def counted(self, scores: Array) -> float:
+        return float(scores[:, 1].sum())
 
     def remark(self, expected: Reading, actual: Reading) -> str:
         return "{} of {} confident keypoints are in place".format(*self.score(expected, actual))
