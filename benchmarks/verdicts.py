@@ -28,7 +28,7 @@ from PIL import Image
 from synthetic_runs import Bench
 
 from pytest_imxnpu import ModelError, compare
-from pytest_imxnpu._internal.checks.judging import SHORT_INPUTS, Settings, judging
+from pytest_imxnpu._internal.checks.judging import SHORT_INPUTS, Settings, judging, replay
 from pytest_imxnpu._internal.checks.references import open_reference
 from pytest_imxnpu._internal.graph.model import read_graph
 from pytest_imxnpu._internal.inputs import load_samples
@@ -52,7 +52,7 @@ FIXED_RULES = {
     "cosine at least 0.9": lambda ours, theirs: cosine(ours, theirs) >= 0.9,
     "PSNR at least 30 dB": lambda ours, theirs: np.mean((ours - theirs) ** 2.0) <= np.abs(ours).max() ** 2.0 / 1000,
 }
-OURS = "pytest-imxnpu"
+OURS, ON_A_BOARD = "compare", "assert_parity"
 CLEAR_CONTRAST = 5
 RECIPES = hashlib.sha256(
     b"".join(Path(runs.__file__).read_bytes() for runs in (synthetic_runs, correct_runs, broken_runs, held_out_runs))
@@ -149,6 +149,24 @@ def pairs(graph, expected, actual):
             yield encoding, encoding.real(one), encoding.real(other)
 
 
+def with_second_run(bench, name, make, inputs, outputs):
+    """As `assert_parity` judges. The recipe makes the later runs too, and throws its dice anew for each."""
+    recorded = [outputs]
+
+    def runner(fed):
+        return replay(recorded.pop())(fed) if recorded else Bench(bench.graph, list(fed)).run(name, make)
+
+    samples = load_samples(inputs, bench.graph)
+    with judging(bench.graph, samples, Settings()) as judge:
+        return judge.parity(samples, runner, save=False, repeat=True)
+
+
+def rejects_run(parity, truth):
+    """`inconclusive` is a false alarm on a correct run, and no catch on a broken one."""
+    caught = any(finding.code in ("dead-output", "output-mismatch") for finding in parity.findings)
+    return not parity.ok if truth == "correct" else caught
+
+
 def judge_inputs(graph, samples, rounding, faults):
     """For each run: its name and truth, whether each rule rejects it, and our `Parity`."""
     bench = Bench(graph, [sample.arrays for sample in samples])
@@ -164,9 +182,10 @@ def judge_inputs(graph, samples, rounding, faults):
     ):
         for name, outputs, truth in cases(bench, reference, rounding, faults):
             parity = compare(graph.path, inputs, outputs, save_to=folder)
-            # `inconclusive` is a false alarm on a correct run, and no catch on a broken one.
-            caught = any(finding.code in ("dead-output", "output-mismatch") for finding in parity.findings)
-            rejects = {OURS: not parity.ok if truth == "correct" else caught}
+            rejects = {OURS: rejects_run(parity, truth)}
+            if not rejects[OURS]:
+                parity = with_second_run(bench, name, (rounding | BORDERLINE | faults)[name], inputs, outputs)
+            rejects[ON_A_BOARD] = rejects_run(parity, truth)
             for rule, holds in FIXED_RULES.items():
                 rejects[rule] = not all(holds(ours, theirs) for _, ours, theirs in pairs(graph, reference, outputs))
             yield name, truth, rejects, parity
@@ -186,7 +205,7 @@ def report(results):
     }
     print(f"\n| Synthetic runs | Rule | {' | '.join(columns)} |\n{'|---' * 6}|")
     for group, rows in sorted(results.items()):
-        for rule in [OURS, *(FIXED_RULES if group == "all" else ())]:
+        for rule in [ON_A_BOARD, OURS, *(FIXED_RULES if group == "all" else ())]:
             print(f"| {group} | {rule} | {' | '.join(rejected(rows, rule, *truths) for truths in columns.values())} |")
     for at, (name, limit) in enumerate(LIMITS.items()):
         worst = max((ratios[at] for truth, _, ratios in results["all"] if truth == "correct"), default=0)
@@ -220,7 +239,7 @@ def judge_model(path, corpus, arguments):
                 ratios = [parity.metrics[key] for key in LIMITS]
                 groups = [*groups_of(name, truth, parity), f"{kind} inputs", f"{part_of(path)} models"]
                 rows += [(group, (truth, rejects, ratios)) for group in groups]
-                if arguments.verbose and rejects[OURS] == (truth in ("correct", "borderline")):
+                if arguments.verbose and rejects[ON_A_BOARD] == (truth in ("correct", "borderline")):
                     codes = " ".join({finding.code for finding in parity.findings}) or "passed"
                     print(f"{truth}: {path.stem}, {kind}: {name} {np.round(ratios, 2)}: {codes}", flush=True)
     except ModelError:

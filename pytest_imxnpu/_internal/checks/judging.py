@@ -17,10 +17,11 @@ from ..inputs import Samples, load_samples
 from ..inputs.samples import seeded_samples
 from ..judge.comparison import FLOOR_SAMPLE, Runner, Watcher, compare_runs
 from ..judge.decoder import Decoded, Decoder
-from ..judge.explanation import Limits, doubts_about, faults_in
+from ..judge.explanation import Limits, doubts_about, faults_in, faults_in_repeats
 from ..judge.metrics import metrics_of
 from ..judge.recognition import TASKS, task_of
 from ..judge.reference import Reference
+from ..judge.repeats import repeat_runs
 from ..judge.saving import save_failure
 from ..judge.selection import candidate_count, most_telling
 from ..judge.store import Store, digest
@@ -112,18 +113,25 @@ class Judge:
         numbers: Sequence[int] | None = None,
         save: bool = True,
         watch: Watcher | None = None,
+        repeat: bool = False,
     ) -> Parity:
+        """With `repeat`, a run that passes by the floor must also give the same answers a second time."""
         limits = self.settings.limits
         with working(f"comparing {self.task.graph.path.name} with the CPU"):
             comparison = compare_runs(self.task, self.reference, samples, runner, numbers=numbers, watch=watch)
         metrics = metrics_of(comparison, samples)
         metrics.update(preprocessing=samples.preprocessing, reference=self.reference.runtime, limits=limits.given)
         faults = faults_in(comparison, limits, metrics)
+        if repeat and not (faults or limits.given):
+            faults = faults_in_repeats(comparison, repeat_runs(comparison, samples, runner))
         for position, output in enumerate(metrics["outputs"]):
             output["ok"] = not any(position in outputs for _, outputs in faults)
-        findings = [finding for finding, _ in faults] or (doubts_about(comparison, limits) if numbers is None else [])
+        findings = [finding for finding, _ in faults]
+        wrong = bool(errors_in(findings))
+        if not wrong and numbers is None:
+            findings += doubts_about(comparison, limits)
         context = [f"inputs: {samples.preprocessing}", f"reference: {self.reference.runtime}"]
-        if faults and save:
+        if wrong and save:
             try:
                 metrics["saved"] = str(save_failure(comparison, samples, self.settings.save_to))
                 context.append(f'saved: {metrics["saved"]} (compare reads its folders "inputs" and "outputs")')

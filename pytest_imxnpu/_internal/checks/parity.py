@@ -57,7 +57,7 @@ def assert_parity(
         if can_vouch(deployment, samples[0].arrays):
             with judging(graph, samples, settings, context.lease, reference) as judge:
                 samples = judge.with_companions(None if inputs is None else samples)
-                parity = judge.parity(samples, deployment.run)
+                parity = judge.parity(samples, deployment.run, repeat=True)
             if not parity.findings and len(samples) >= SHORT_INPUTS:
                 in_floor = evenly(range(len(samples)), FLOOR_SAMPLE)
                 deployment.proven_samples = samples.pick(evenly(in_floor, SHORT_INPUTS)).held()
@@ -87,7 +87,7 @@ def compare(
     signature: str | None = None,
     save_to: StrPath | None = None,
 ) -> Parity:
-    """Judge outputs recorded anywhere, as `assert_parity` would. A wrong output raises nothing: look at `ok`.
+    """Judge outputs recorded anywhere, as `assert_parity` does a first run. A wrong one raises nothing: look at `ok`.
 
     `outputs` holds, for each input, the raw arrays in the model's output order; or it names the files that do.
     """

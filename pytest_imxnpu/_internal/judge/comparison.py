@@ -21,7 +21,7 @@ from .verdict import Evidence, Verdict, weigh
 
 FLOOR_SAMPLE = 16
 # With more inputs than this, the noise floor is worth a second process, to be ready when the board is done.
-_LONG_RUN = 64
+LONG_RUN = 64
 # By then the board has all its inputs, and the host has time to spare.
 _LAST_RUNS = 24
 # As a share of a pattern's limit. The further twins cost nearly twice what the floor does.
@@ -101,9 +101,9 @@ def compare_runs(
 
     runs = _beside_reference(reference, (samples[number] for number in order), runner)
     for left, number, (given, expected, actual) in zip(range(len(order), 0, -1), order, runs, strict=True):
-        if len(samples) > _LONG_RUN and left == len(order):
+        if len(samples) > LONG_RUN and left == len(order):
             reference.prepare([samples[at].arrays for at in spaced], (t for t in twins if t.applies(given.arrays)))
-        elif len(samples) > _LONG_RUN and left == _LAST_RUNS and reference.prepared:
+        elif len(samples) > LONG_RUN and left == _LAST_RUNS and reference.prepared:
             floor_of(whole_sample(), twins).prepare()  # Wasted if one of the last inputs is the most unusual.
         tally.add(number, given.name, given.arrays, Answer(task, expected), Answer(task, actual))
         step(f"input {len(tally.names)} of {len(order)}")

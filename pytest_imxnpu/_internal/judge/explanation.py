@@ -1,7 +1,7 @@
 """Verdicts as findings: what differs, on which inputs, by how much, and what to do."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,10 @@ import numpy as np
 from ..errors import ConfigError
 from ..findings import Finding
 from ..lab.loaded import Array
+from .aspects import Aspect
 from .comparison import Comparison
 from .metrics import errors_of
+from .repeats import Repeats
 from .task import Task
 from .verdict import OVERALL_LIMIT, SINGLE_LIMIT, Verdict
 
@@ -21,6 +23,7 @@ _STALE = "The output is read before the NPU has written it, or a cache is not fl
 _MISCOMPUTED = "A layer is computed wrongly, or a tensor's layout or scale is mixed up."
 _SOMETIMES = "An overflow that only some inputs reach, or an intermittent fault."
 _AGAIN = "Run it again: the same inputs point to an overflow, and others to memory, power or heat."
+_AGAIN_IN_ORDER = "Run it again: the same inputs point to a stale buffer, and others to memory, power or heat."
 _PATTERNS = {
     "part": ("further from the CPU's in one part than rounding explains", _MISCOMPUTED, DOCTOR),
     "stuck": ("stuck in part: values that vary on the CPU are the same for every input", _MISCOMPUTED, DOCTOR),
@@ -80,6 +83,36 @@ def faults_in(comparison: Comparison, limits: Limits, metrics: Mapping[str, Any]
     return faults + [(_mismatch(comparison, verdict), verdict.aspect.outputs) for verdict in wrong]
 
 
+def faults_in_repeats(comparison: Comparison, repeats: Repeats) -> list[Fault]:
+    """Only a warning for a board that is never steady, as both its answers may lie within the floor."""
+    if not repeats.changed:
+        return []
+    runs = sorted(repeats.changed, key=lambda run: -repeats.changed[run].gap)
+    aspect = repeats.changed[runs[0]].aspect
+    state = f"{_subject(aspect)} not the same for {len(runs)} of {repeats.count} inputs that ran a second time"
+    finding = Finding(
+        code="output-mismatch",
+        blame="stack",
+        message=f"{state}.",
+        evidence=tuple(
+            f"{comparison.names[run]}: its two answers differ by up to {repeats.changed[run].gap:.3g}"
+            for run in runs[:_NAMED_INPUTS]
+        ),
+        cause="An intermittent fault, or a stale buffer that lets one input's answer depend on the one before.",
+        next_step=_AGAIN_IN_ORDER,
+    )
+    if not repeats.steady:
+        finding = replace(
+            finding,
+            code="unsteady-output",
+            severity="warning",
+            message=f"{state}, nor for one input run over and over. The first answers are within the noise floor.",
+            cause="A random operator in the model, or a driver that reads memory which it never wrote.",
+            next_step="",
+        )
+    return [(finding, aspect.outputs if repeats.steady else ())]
+
+
 def doubts_about(comparison: Comparison, limits: Limits) -> list[Finding]:
     """What a comparison without faults still leaves open."""
     task, count = comparison.task, len(comparison.names)
@@ -132,7 +165,7 @@ def _dead(comparison: Comparison, verdict: Verdict) -> Finding:
     return Finding(
         code="dead-output",
         blame="stack",
-        message=f"{_subject(verdict)} {state.format(count=len(verdict.dead), total=len(comparison.names))}.",
+        message=f"{_subject(verdict.aspect)} {state.format(count=len(verdict.dead), total=len(comparison.names))}.",
         evidence=_worst(comparison, verdict, verdict.dead),
         cause=cause,
         next_step=DOCTOR,
@@ -163,15 +196,15 @@ def _mismatch(comparison: Comparison, verdict: Verdict) -> Finding:
     return Finding(
         code="output-mismatch",
         blame="stack",
-        message=f"{_subject(verdict)} {extent}.",
+        message=f"{_subject(verdict.aspect)} {extent}.",
         evidence=_worst(comparison, verdict, runs),
         cause=cause,
         next_step=next_step,
     )
 
 
-def _subject(verdict: Verdict) -> str:
-    name = verdict.aspect.name
+def _subject(aspect: Aspect) -> str:
+    name = aspect.name
     if name.startswith("output "):
         return f"O{name[1:]} is"
     return f"The {name} {'are' if name.endswith(('boxes', 'scores', 'classes', 'keypoints', 'rows')) else 'is'}"

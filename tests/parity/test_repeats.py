@@ -1,0 +1,73 @@
+"""Faults that only a second run of the same inputs shows."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from pytest_imxnpu import KNOWN_GOOD_INPUTS as PICTURES
+from pytest_imxnpu import KNOWN_GOOD_MODEL as MODEL
+from pytest_imxnpu import CheckFailed, assert_parity, compare
+
+
+def spoil(model, monkeypatch, steps):
+    """Lower the best score of each run by `steps(number)`. Gives the list that the outputs are added to."""
+    run, numbers, given = model._deployment.run, itertools.count(), []
+
+    def spoiled(samples):
+        for (scores,) in run(samples):
+            given.append([scores - (scores == scores.max()) * np.int8(steps(next(numbers)))])
+            yield given[-1]
+
+    monkeypatch.setattr(model._deployment, "run", spoiled)
+    return given
+
+
+def warnings_of(parity):
+    return [finding.code for finding in parity.findings if finding.severity == "warning"]
+
+
+def test_one_answer_that_is_off_within_the_floor_fails(on_board, monkeypatch):
+    model = on_board()
+    given = spoil(model, monkeypatch, lambda number: 2 * (number == 5))
+    with pytest.raises(CheckFailed, match=r"output-mismatch.*not the same for 1 of 16 inputs") as raised:
+        assert_parity(model, PICTURES)
+    sixth = sorted(PICTURES.rglob("*.png"))[5].relative_to(PICTURES).as_posix()
+    assert raised.value.findings[0].evidence[0] == f"{sixth}: its two answers differ by up to 0.00781"
+    assert compare(MODEL, PICTURES, given[:16]).ok
+
+
+@pytest.mark.parametrize("steps", [lambda _: 2, lambda number: number % 2], ids=["always", "one step"])
+def test_steady_rounding_and_a_change_of_one_step_pass(on_board, monkeypatch, steps):
+    model = on_board()
+    spoil(model, monkeypatch, steps)
+    assert not warnings_of(assert_parity(model, PICTURES))
+
+
+def test_a_board_that_is_never_steady_gets_only_a_warning(on_board, monkeypatch):
+    model = on_board()
+    spoil(model, monkeypatch, lambda number: 2 * (number % 2))
+    parity = assert_parity(model, PICTURES)
+    assert warnings_of(parity) == ["unsteady-output"]
+    assert parity.metrics["outputs"][0]["ok"]
+
+
+def test_limits_of_ones_own_take_the_place_of_the_second_run(on_board, monkeypatch):
+    model = on_board()
+    given = spoil(model, monkeypatch, lambda number: 2 * (number == 5))
+    assert_parity(model, PICTURES, max_steps=50)
+    assert len(given) == 16
+
+
+def test_a_long_run_repeats_only_three_inputs(on_board, monkeypatch):
+    model = on_board()
+    given = spoil(model, monkeypatch, lambda _: 0)
+    assert_parity(model, [PICTURES] * 5)
+    assert len(given) == 5 * 16 + 3
+
+
+def test_a_simulated_lapse_on_a_noisy_model_is_caught(on_board, corpus):
+    """Every 23rd run is noise, which falls among the second runs."""
+    model = on_board(corpus / "models/movenet_lightning_int8.tflite", "intermittent-output")
+    with pytest.raises(CheckFailed, match="not the same for 1 of 16 inputs"):
+        assert_parity(model, corpus / "images")
