@@ -1,6 +1,8 @@
 """Faults that only a second run of the same inputs shows."""
 
 import itertools
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -50,6 +52,30 @@ def test_a_board_that_is_never_steady_gets_only_a_warning(on_board, monkeypatch)
     parity = assert_parity(model, PICTURES)
     assert warnings_of(parity) == ["unsteady-output"]
     assert parity.metrics["outputs"][0]["ok"]
+
+
+def test_an_unsteady_board_fails_if_its_second_answers_are_beyond_the_floor(on_board, monkeypatch):
+    model = on_board()
+    spoil(model, monkeypatch, lambda number: 60 * (number >= 16 and number % 2))
+    with pytest.raises(CheckFailed, match=r"(?s)output-mismatch.*in a second run") as raised:
+        assert_parity(model, PICTURES)
+    saved = Path(re.search(r"saved: (\S+)", str(raised.value))[1])
+    assert not compare(MODEL, saved / "inputs", saved / "outputs").ok
+
+
+def test_nan_in_the_second_run_of_an_unsteady_board_fails(on_board, corpus, monkeypatch):
+    model = on_board(corpus / "models/mlperf_resnet8_cifar10_float32.tflite")
+    run, numbers = model._deployment.run, itertools.count()
+    factors = (np.float32("nan" if number >= 16 and number % 2 else 1) for number in numbers)
+    monkeypatch.setattr(model._deployment, "run", lambda fed: ([out * next(factors)] for (out,) in run(fed)))
+    with pytest.raises(CheckFailed, match=r"(?s)NaN.*in a second run"):
+        assert_parity(model)
+
+
+def test_a_board_that_is_unsteady_only_now_and_then_gets_only_a_warning(on_board, monkeypatch):
+    model = on_board()
+    spoil(model, monkeypatch, lambda number: 2 * (number % 5 == 0))
+    assert warnings_of(assert_parity(model, PICTURES)) == ["unsteady-output"]
 
 
 def test_limits_of_ones_own_take_the_place_of_the_second_run(on_board, monkeypatch):

@@ -15,17 +15,18 @@ from ..findings import Finding, errors_in
 from ..graph.model import Graph
 from ..inputs import Samples, load_samples
 from ..inputs.samples import seeded_samples
-from ..judge.comparison import FLOOR_SAMPLE, Runner, Watcher, compare_runs
+from ..judge.comparison import FLOOR_SAMPLE, Comparison, Runner, Watcher, compare_runs
 from ..judge.decoder import Decoded, Decoder
-from ..judge.explanation import Limits, doubts_about, faults_in, faults_in_repeats
+from ..judge.explanation import Fault, Limits, doubts_about, faults_in, faults_in_repeats
 from ..judge.metrics import metrics_of
 from ..judge.recognition import TASKS, task_of
 from ..judge.reference import Reference
-from ..judge.repeats import repeat_runs
+from ..judge.repeats import Repeats, repeat_runs
 from ..judge.saving import save_failure
 from ..judge.selection import candidate_count, most_telling
 from ..judge.store import Store, digest
 from ..judge.task import Task
+from ..judge.verdict import SINGLE_LIMIT
 from ..lab.lease import Lease
 from ..lab.loaded import Array
 from ..progress import working
@@ -34,6 +35,8 @@ from .deployment import Deployment
 from .references import open_reference
 
 SHORT_INPUTS, _SHORT_OWN_INPUTS = 8, 4
+# Wider, as the inputs that run again are the noisiest, and on an unsteady board each run is another throw of the dice.
+_SECOND_RUN_LIMIT = 2 * SINGLE_LIMIT
 
 
 @dataclass(frozen=True)
@@ -123,7 +126,10 @@ class Judge:
         metrics.update(preprocessing=samples.preprocessing, reference=self.reference.runtime, limits=limits.given)
         faults = faults_in(comparison, limits, metrics)
         if repeat and not (faults or limits.given):
-            faults = faults_in_repeats(comparison, repeat_runs(comparison, samples, runner))
+            repeats = repeat_runs(comparison, samples, runner)
+            faults = faults_in_repeats(comparison, repeats)
+            if not repeats.steady and (wrong_again := self._beyond_floor(samples, repeats)):
+                comparison, faults = wrong_again
         for position, output in enumerate(metrics["outputs"]):
             output["ok"] = not any(position in outputs for _, outputs in faults)
         findings = [finding for finding, _ in faults]
@@ -140,6 +146,19 @@ class Judge:
         if errors_in(findings):
             findings[-1] = replace(findings[-1], evidence=(*findings[-1].evidence, *context))
         return Parity((*findings, *self.notes), metrics)
+
+    def _beyond_floor(self, samples: Samples, repeats: Repeats) -> tuple[Comparison, list[Fault]] | None:
+        """An unsteady board may change its answers, but not to wrong ones."""
+        outputs = replay(change.outputs for change in repeats.changed.values())
+        again = compare_runs(self.task, self.reference, samples, outputs, numbers=list(repeats.changed))
+        metrics = metrics_of(again, samples)
+        far_off = metrics["worst_input_floor_ratio"] > _SECOND_RUN_LIMIT
+        faults = [
+            (replace(finding, evidence=(*finding.evidence, "in a second run: the first answers were right")), where)
+            for finding, where in faults_in(again, Limits(), metrics)
+            if far_off or finding.code == "dead-output"
+        ]
+        return (again, faults) if faults else None
 
 
 @contextmanager

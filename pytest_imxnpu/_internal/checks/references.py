@@ -1,5 +1,6 @@
 """Choose the CPU that the unconverted model runs on."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
@@ -14,6 +15,7 @@ from ..lab.loaded import Array
 from .deployment import Deployment
 
 _PLACES = ("host", "board")
+_REASON_LENGTH = 300
 
 
 def require_place(place: object) -> None:
@@ -33,7 +35,9 @@ def open_reference(
 
     def refused(cpu: Cpu, error: RunError) -> Cpu:
         last = error.findings[-1]
-        reasons.append(f"{cpu.description}: {' '.join((*last.evidence, last.message)[0].split())}")
+        # LiteRT repeats its complaint for each tensor.
+        said = textwrap.shorten((*last.evidence, last.message)[0], _REASON_LENGTH, placeholder=" ...")
+        reasons.append(f"{cpu.description}: {said}")
         if not (cpu.on_host and lease):
             problem = "the model does not run on a CPU, so there is nothing to compare with."
             raise ModelError(f"{graph.path}: {problem}", *reasons) from None

@@ -84,7 +84,7 @@ def faults_in(comparison: Comparison, limits: Limits, metrics: Mapping[str, Any]
 
 
 def faults_in_repeats(comparison: Comparison, repeats: Repeats) -> list[Fault]:
-    """Only a warning for a board that is never steady, as both its answers may lie within the floor."""
+    """Only a warning for a board that is never steady, as both its answers may be right."""
     if not repeats.changed:
         return []
     runs = sorted(repeats.changed, key=lambda run: -repeats.changed[run].gap)
@@ -106,7 +106,7 @@ def faults_in_repeats(comparison: Comparison, repeats: Repeats) -> list[Fault]:
             finding,
             code="unsteady-output",
             severity="warning",
-            message=f"{state}, nor for one input run over and over. The first answers are within the noise floor.",
+            message=f"{state}, nor when they ran over and over. Both answers are near the CPU's.",
             cause="A random operator in the model, or a driver that reads memory which it never wrote.",
             next_step="",
         )

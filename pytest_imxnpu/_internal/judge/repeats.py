@@ -1,12 +1,14 @@
 """Ask the board again. Rounding is the same each time, so an answer that changes is wrong however near the CPU's."""
 
 import contextlib
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from ..lab.loaded import Array
 from .aspects import Aspect, gaps
 from .comparison import FLOOR_SAMPLE, LONG_RUN, Comparison, Input, Runner
 from .decoder import Undecodable
@@ -14,15 +16,18 @@ from .measuring import Answer
 
 # A long run must not take noticeably longer.
 _FEW_REPEATS = 3
-# A board is steady if this many of so many answers to one input are the same. Its fault may strike there too.
-_SAME, _IN_A_ROW = 7, 9
+# A noisy board often repeats an answer of few, saturated values, so the probe is long and spread over several inputs.
+_PROBE_RUNS, _PROBE_INPUTS = 32, 4
+# The fault of a steady board may strike in the probe too.
+_ODD_ANSWERS = 2
 
 
 class Change(NamedTuple):
-    """`gap` is the largest difference of a value, in real units."""
+    """`gap` is the largest difference of a value, in real units. `outputs` is the second answer."""
 
     aspect: Aspect
     gap: float
+    outputs: Sequence[Array]
 
 
 @dataclass(frozen=True)
@@ -47,11 +52,17 @@ def repeat_runs(comparison: Comparison, samples: Sequence[Input], runner: Runner
         for run, outputs in zip(runs, runner(samples[run].arrays for run in runs), strict=True)
         if (change := _change(comparison.answers(run)[1], Answer(task, outputs)))
     }
-    if not changed:
-        return Repeats(len(runs), changed, steady=True)
-    arrays = samples[max(changed, key=ratios.__getitem__)].arrays
-    in_a_row = [b"".join(array.tobytes() for array in outputs) for outputs in runner([arrays] * _IN_A_ROW)]
-    return Repeats(len(runs), changed, steady=max(map(in_a_row.count, in_a_row)) >= _SAME)
+    probed = [samples[run] for run in sorted(changed, key=lambda run: -ratios[run])[:_PROBE_INPUTS]]
+    return Repeats(len(runs), changed, steady=not changed or _odd_answers(probed, runner) <= _ODD_ANSWERS)
+
+
+def _odd_answers(samples: Sequence[Input], runner: Runner) -> int:
+    """Each input runs over and over. Its first answer does not count, as it follows another input."""
+    in_a_row = _PROBE_RUNS // len(samples) + 1
+    outputs = runner(sample.arrays for sample in samples for _ in range(in_a_row))
+    answers = [zlib.crc32(b"".join(array.tobytes() for array in arrays)) for arrays in outputs]
+    rows = [answers[start + 1 : start + in_a_row] for start in range(0, len(answers), in_a_row)]
+    return sum(len(row) - max(map(row.count, row)) for row in rows)
 
 
 def _change(first: Answer, second: Answer) -> Change | None:
@@ -62,4 +73,5 @@ def _change(first: Answer, second: Answer) -> Change | None:
         changed = [aspect for aspect in changed if not np.array_equal(first.reading[aspect.name], again[aspect.name])]
     if not changed:
         return None
-    return Change(changed[0], max(float(gaps(first.reals[at], second.reals[at]).max()) for at in changed[0].outputs))
+    gap = max(float(gaps(first.reals[at], second.reals[at]).max()) for at in changed[0].outputs)
+    return Change(changed[0], gap, second.raw)
