@@ -27,7 +27,7 @@ def test_parity(converted_model):
     assert assert_parity(converted_model({model!r}), "photos").metrics["inputs"] == {count}
 """
 # The board is idle between calls, and an echo right after another is quicker. So both sides pause alike.
-CALLS, CALL_BYTES = 200, 224 * 224 * 3
+CALL_ROUNDS, CALLS, CALL_BYTES = 7, 100, 224 * 224 * 3
 RUNS = """
 import json, pathlib, time
 import numpy as np
@@ -97,6 +97,14 @@ def scripts(place, table):
 
 
 def calls(place, table):
+    """The median of paired rounds, as the machine's speed drifts."""
+    rounds = sorted((added_ms(place) for _ in range(CALL_ROUNDS)), key=lambda pair: pair[0] / pair[1])
+    run, echo = rounds[CALL_ROUNDS // 2]
+    table.add("Added by one `model.run` of 150 kB", f"{run:.2f} ms; an echo takes {echo:.2f} ms", run / echo, 1.5)
+
+
+def added_ms(place):
+    """By `model.run`, and by an echo."""
     (place.folder / "test_calls.py").write_text(RUNS.format(model=str(model_path(LARGE)), count=CALLS))
     place.run("test_calls.py")
     times = {"run": json.loads((place.folder / "times.json").read_text()), "echo": []}
@@ -113,8 +121,7 @@ def calls(place, table):
             while missing:
                 missing -= len(channel.recv(missing))
             times["echo"].append(time.perf_counter() - began)
-    run, echo = (statistics.median(times[side]) * 1000 - INFERENCE_MS for side in ("run", "echo"))
-    table.add("Added by one `model.run` of 150 kB", f"{run:.2f} ms; an echo takes {echo:.2f} ms", run / echo, 1.5)
+    return [statistics.median(times[side]) * 1000 - INFERENCE_MS for side in ("run", "echo")]
 
 
 def second_run(place, table):

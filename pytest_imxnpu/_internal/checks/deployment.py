@@ -30,7 +30,8 @@ class Deployment:
         self._input_positions, self._output_positions = edge_order(self.source, prepared.converted)
         # Some of the inputs on which it has passed parity in this test. Their reference and floor are cached.
         self.proven_samples = Samples([])
-        self._workers_used: list[LoadedModel] = []
+        # With the operators that the delegate took in each.
+        self._workers_used: dict[LoadedModel, set[int]] = {}
         # A converter may renumber the subgraphs, and a simulator computes the source.
         self._stateful = (self.source if context.lease.simulated else prepared.converted).stateful
 
@@ -53,7 +54,7 @@ class Deployment:
                 cold=cold,
             )
         if loaded not in self._workers_used:
-            self._workers_used.append(loaded)
+            self._workers_used[loaded] = delegated_operators(self.prepared.converted, loaded.partitions)
         return loaded
 
     def samples(self, inputs: Any) -> Samples | None:
@@ -66,7 +67,7 @@ class Deployment:
     @property
     def delegated(self) -> set[int]:
         """The converted file's operators that the delegate took."""
-        return delegated_operators(self.prepared.converted, self.load().partitions)
+        return self._workers_used[self.load()]
 
     @property
     def placement(self) -> Placement:
