@@ -20,6 +20,8 @@ from .wire import Frame, Header, Wire, WireClosed, descriptor_io
 
 LOG_LIMIT = 1 << 16
 COMMAND_OUTPUT_LIMIT = 1 << 23
+_PIPE_BYTES = 1 << 20
+_F_SETPIPE_SZ = 1031  # Python 3.9 has no name for it.
 
 
 class Child:
@@ -108,6 +110,7 @@ class Worker(Child):
     def __init__(self, start_line: bytes, env: dict[str, str]) -> None:
         super().__init__([sys.executable, *PYTHON_ARGUMENTS], subprocess.PIPE, env=env)
         self._stdin = cast(IO[bytes], self.process.stdin)
+        _widen(self._stdin)
         self.log = Capture(self.stderr, LOG_LIMIT)
         self._wire = Wire(*descriptor_io(self.stdout.fileno(), self._stdin.fileno()), start_line, heartbeat=False)
         self.ended = False
@@ -150,6 +153,15 @@ class Worker(Child):
             if self._wire.join(1):
                 self._stdin.close()
                 self.stdout.close()
+
+
+def _widen(pipe: IO[bytes]) -> None:
+    """So that the next input waits in it whole while the NPU works."""
+    if sys.platform == "linux":
+        with contextlib.suppress(ImportError, OSError):
+            import fcntl
+
+            fcntl.fcntl(pipe, _F_SETPIPE_SZ, _PIPE_BYTES)
 
 
 def _describe_exit(returncode: int | None) -> Header:

@@ -74,7 +74,7 @@ class FrameReader:
     def _take(self, size: int) -> bytes:
         while len(self._buffer) < size:
             self._fill()
-        taken = bytes(self._buffer[:size])
+        taken = bytes(memoryview(self._buffer)[:size])
         del self._buffer[:size]
         return taken
 
