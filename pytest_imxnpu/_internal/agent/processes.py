@@ -110,7 +110,7 @@ class Worker(Child):
     def __init__(self, start_line: bytes, env: dict[str, str]) -> None:
         super().__init__([sys.executable, *PYTHON_ARGUMENTS], subprocess.PIPE, env=env)
         self._stdin = cast(IO[bytes], self.process.stdin)
-        _widen(self._stdin)
+        widen(self._stdin.fileno())
         self.log = Capture(self.stderr, LOG_LIMIT)
         self._wire = Wire(*descriptor_io(self.stdout.fileno(), self._stdin.fileno()), start_line, heartbeat=False)
         self.ended = False
@@ -155,8 +155,8 @@ class Worker(Child):
                 self.stdout.close()
 
 
-def _widen(pipe: IO[bytes]) -> None:
-    """So that the next input waits in it whole while the NPU works."""
+def widen(pipe: int) -> None:
+    """So that an input fits whole: the two ends need not take turns, and the next one waits while the NPU works."""
     if sys.platform == "linux":
         with contextlib.suppress(ImportError, OSError):
             import fcntl

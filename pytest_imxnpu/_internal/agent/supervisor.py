@@ -20,7 +20,7 @@ from .files import ModelCache, Upload
 from .guard import Guard, pin_governor
 from .lock import BoardLock
 from .probe import KernelLog, board_root
-from .processes import Background, Command, Worker
+from .processes import Background, Command, Worker, widen
 from .wire import Frame, Header, Wire, WireClosed, descriptor_io
 
 HOST_SILENCE_SECONDS = 20
@@ -179,6 +179,7 @@ def _is_invoke(frame: Frame) -> bool:
 
 
 def main(incoming: int, outgoing: int, sources: dict[str, str]) -> None:
+    widen(incoming)
     wire = Wire(*descriptor_io(incoming, outgoing))
     supervisor = Supervisor(sources)
     for name in ("SIGTERM", "SIGHUP"):

@@ -38,7 +38,7 @@ def descriptor_io(incoming: int, outgoing: int) -> tuple[Read, Write]:
 def write_all(write: Write, data: bytes) -> None:
     rest = memoryview(data)
     while rest:
-        written = write(rest[: 1 << 16])
+        written = write(rest[: 1 << 18])
         if not written:
             raise WireClosed("the link was closed")
         rest = rest[written:]

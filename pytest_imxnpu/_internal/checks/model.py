@@ -61,14 +61,14 @@ class Model:
         """Run each input once, and judge nothing. Raises `RunError` when the model fails, crashes or hangs."""
         deployment = self._deployment
         samples = load_samples(inputs, deployment.source, deployment.context.resolve)
-        outputs = []
+        outputs, worker, not_delegated = [], deployment.load().worker, deployment.not_delegated()
         with working(f"running {deployment.name}"):
             for arrays in deployment.run(sample.arrays for sample in samples):
                 outputs.append(Outputs(arrays, deployment.source))
                 step(f"input {len(outputs)} of {len(samples)}")
-        findings = (*deployment.findings, *deployment.not_delegated())
+        findings = (*deployment.findings, *not_delegated)
         deployment.context.record.add(findings)
-        return Run(outputs, deployment.load().worker.log, findings)
+        return Run(outputs, worker.log, findings)
 
     def benchmark(
         self,

@@ -24,6 +24,8 @@ from .ssh_login import HostKeyCheck, Login
 from .ssh_settings import SshSettings, parse_address
 
 _MAX_JUMPS = 8
+# Paramiko sends no more at once, so more would be copied for nothing.
+_PACKET_BYTES = 1 << 15
 
 # Paramiko logs a traceback for each failure that it also raises, and pytest would print it.
 _QUIET_LOG = logging.getLogger(__name__)
@@ -63,7 +65,7 @@ class FabricLink:
         return self._channel.recv(size)
 
     def write(self, data: memoryview) -> int:
-        return self._channel.send(bytes(data))
+        return self._channel.send(bytes(data[:_PACKET_BYTES]))
 
     def last_words(self) -> tuple[int | None, str]:
         self._channel.status_event.wait(1)
