@@ -1,8 +1,10 @@
 """Inputs travel ahead of their answers, and nothing gets mixed up."""
 
 import io
+import os
 import subprocess
 import sys
+import threading
 
 import pytest
 from support.servers import agent_pythons
@@ -59,3 +61,30 @@ def test_a_long_run_is_judged_as_it_streams(run_tests, fault, codes):
 @pytest.mark.parametrize(("python", "_"), agent_pythons())
 def test_a_look_for_the_next_input_never_waits(python, _):
     assert subprocess.run([python or sys.executable, "-c", LOOK_AHEAD, wire.__file__], timeout=30).returncode == 0
+
+
+@pytest.fixture
+def unread_link():
+    """An end of the wire, and a reader of its frames, which lie in a pipe until they are asked for."""
+    incoming, peer_sends = os.pipe()
+    peer_reads, outgoing = os.pipe()
+    sender = wire.Wire(*wire.descriptor_io(incoming, outgoing), heartbeat=False)
+    reader = wire.FrameReader(lambda size: os.read(peer_reads, size))
+    reader.await_hello()
+    assert sender.greeted.wait(10)
+    yield sender, reader
+    os.close(peer_reads)
+    os.close(peer_sends)
+    assert sender.join(10)
+    os.close(incoming)
+    os.close(outgoing)
+
+
+def test_frames_of_any_size_keep_their_order_and_never_hold_up_their_sender(unread_link):
+    sender, reader = unread_link
+    frames = [wire.Frame({"number": number}, bytes(size)) for number, size in enumerate([10, 1 << 21, 1 << 21, 10, 0])]
+    sending = threading.Thread(target=lambda: [sender.send(frame, room=1000) for frame in frames], daemon=True)
+    sending.start()
+    sending.join(10)
+    assert not sending.is_alive()
+    assert [reader.next() for _ in frames] == frames

@@ -110,7 +110,7 @@ class Worker(Child):
     def __init__(self, start_line: bytes, env: dict[str, str]) -> None:
         super().__init__([sys.executable, *PYTHON_ARGUMENTS], subprocess.PIPE, env=env)
         self._stdin = cast(IO[bytes], self.process.stdin)
-        widen(self._stdin.fileno())
+        self._room = widen(self._stdin.fileno())
         self.log = Capture(self.stderr, LOG_LIMIT)
         self._wire = Wire(*descriptor_io(self.stdout.fileno(), self._stdin.fileno()), start_line, heartbeat=False)
         self.ended = False
@@ -123,9 +123,10 @@ class Worker(Child):
         `following` must be the next request. It is sent now, so that the worker can go straight on.
         """
         self.asked_at = time.monotonic()
-        for frame in (None if self._sent_ahead else request, following):
-            if frame:
-                self._wire.send(frame)
+        if not self._sent_ahead:
+            self._wire.send(request, room=self._room)  # Every earlier request was answered, so the pipe is empty.
+        if following:
+            self._wire.send(following)
         self._sent_ahead = following is not None
         try:
             reply = self._wire.receive(timeout)
@@ -155,13 +156,17 @@ class Worker(Child):
                 self.stdout.close()
 
 
-def widen(pipe: int) -> None:
-    """So that an input fits whole: the two ends need not take turns, and the next one waits while the NPU works."""
+def widen(pipe: int) -> int:
+    """So that an input fits whole: the two ends need not take turns, and the next one waits while the NPU works.
+
+    Returns the pipe's new size, or 0.
+    """
     if sys.platform == "linux":
         with contextlib.suppress(ImportError, OSError):
             import fcntl
 
-            fcntl.fcntl(pipe, _F_SETPIPE_SZ, _PIPE_BYTES)
+            return fcntl.fcntl(pipe, _F_SETPIPE_SZ, _PIPE_BYTES)
+    return 0
 
 
 def _describe_exit(returncode: int | None) -> Header:

@@ -24,6 +24,8 @@ from .processes import Background, Command, Worker, widen
 from .wire import Frame, Header, Wire, WireClosed, descriptor_io
 
 HOST_SILENCE_SECONDS = 20
+# No worker is busy when such a reply is sent, so a full link could delay no deadline.
+_PROMPT_REPLY_BYTES = 1 << 16
 
 
 class Supervisor:
@@ -150,7 +152,8 @@ class Supervisor:
                     reason = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
                     reply = Frame({"error": {"kind": "refused", "message": reason}})
                 if not wire.closed.is_set():  # A worker that a shutdown has killed did not crash.
-                    wire.send(Frame({"reply": request.header["do"], **reply.header}, reply.payload))
+                    room = 0 if self._upcoming else _PROMPT_REPLY_BYTES
+                    wire.send(Frame({"reply": request.header["do"], **reply.header}, reply.payload), room=room)
 
     def news(self) -> Header | None:
         """What a long request has printed so far. If it brings the board down, that is all the evidence."""

@@ -94,14 +94,15 @@ class Wire:
 
     def __init__(self, read: Read, write: Write, start_line: bytes = b"", *, heartbeat: bool = True) -> None:
         self.reader = FrameReader(read)
+        self._write, self._writing = write, threading.Lock()
         self.greeted = threading.Event()
         self.closed = threading.Event()
         # Not SimpleQueue: on Python 3.9 and 3.10 its `get` may wait for ever once a timeout, such as 0, has passed.
         self._incoming: queue.Queue[Frame | WireClosed] = queue.Queue()
-        self._outgoing: queue.Queue[Frame | None] = queue.Queue()
+        self._outgoing: queue.Queue[bytes] = queue.Queue()
         self._threads = (
             threading.Thread(target=self._read_frames, args=(bool(start_line),), daemon=True),
-            threading.Thread(target=self._write_frames, args=(write, start_line or HELLO, heartbeat), daemon=True),
+            threading.Thread(target=self._write_frames, args=(start_line or HELLO, heartbeat), daemon=True),
         )
         for thread in self._threads:
             thread.start()
@@ -110,8 +111,14 @@ class Wire:
     def silent_seconds(self) -> float:
         return time.monotonic() - self.reader.last_heard
 
-    def send(self, frame: Frame) -> None:
-        self._outgoing.put(frame)
+    def send(self, frame: Frame, *, room: int = 0) -> None:
+        """`room` is what the link can take at once. A frame that fits, with none before it, need wake no thread."""
+        data = encode(frame)
+        if len(data) <= room and self.greeted.is_set() and not self._outgoing.unfinished_tasks:
+            with contextlib.suppress(OSError, WireClosed), self._writing:  # The reader reports a broken link.
+                write_all(self._write, data)
+        else:
+            self._outgoing.put(data)
 
     def receive(self, timeout: float | None) -> Frame | None:
         """The next frame, or None when `timeout` passes first."""
@@ -141,19 +148,21 @@ class Wire:
                     self._incoming.put(frame)
         except Exception as error:  # Each kind of link has its own errors, and all mean the same.
             self._incoming.put(WireClosed(str(error) or type(error).__name__))
-            self._outgoing.put(None)
+            self._outgoing.put(b"")
             self.closed.set()
 
-    def _write_frames(self, write: Write, opening: bytes, heartbeat: bool) -> None:
+    def _write_frames(self, opening: bytes, heartbeat: bool) -> None:
         with contextlib.suppress(Exception):  # The reader reports a broken link.
-            write_all(write, opening)
+            write_all(self._write, opening)
             # Python reads ahead of the start line, and would swallow a frame sent before its hello.
             while not (self.greeted.wait(0.1) or self.closed.is_set()):
                 pass
             while not self.closed.is_set():
                 try:
-                    frame = self._outgoing.get(timeout=HEARTBEAT_SECONDS if heartbeat else None)
+                    data = self._outgoing.get(timeout=HEARTBEAT_SECONDS if heartbeat else None)
                 except queue.Empty:
-                    frame = Frame({})
-                if frame is not None:
-                    write_all(write, encode(frame))
+                    self.send(Frame({}))
+                    continue
+                with self._writing:
+                    write_all(self._write, data)
+                self._outgoing.task_done()

@@ -61,8 +61,8 @@ class Deployment:
         """The user's inputs, checked, in a form that can be read more than once."""
         return None if inputs is None else load_samples(inputs, self.source, self.context.resolve)
 
-    def run(self, samples: Iterable[Sequence[Array]]) -> Iterator[list[Array]]:
-        return map(self.in_source_order, self.load().run(map(self.in_loaded_order, samples)))
+    def run(self, samples: Iterable[Sequence[Array]], loaded: LoadedModel | None = None) -> Iterator[list[Array]]:
+        return map(self.in_source_order, (loaded or self.load()).run(map(self.in_loaded_order, samples)))
 
     @property
     def delegated(self) -> set[int]:
@@ -79,9 +79,9 @@ class Deployment:
         logged = [finding for loaded in self._workers_used for finding in loaded.findings]
         return list(dict.fromkeys([*self.prepared.findings, *logged]))
 
-    def not_delegated(self) -> list[Finding]:
+    def not_delegated(self, loaded: LoadedModel | None = None) -> list[Finding]:
         """The error, with what may explain it, when a delegate was asked for and took nothing."""
-        if self.delegate.kind == "cpu" or self.delegated:
+        if self.delegate.kind == "cpu" or self._workers_used[loaded or self.load()]:
             return []
         lease = self.context.lease
         tensors = [tensor for tensor in self.source.tensors if not tensor.constant]

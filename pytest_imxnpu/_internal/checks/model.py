@@ -61,14 +61,14 @@ class Model:
         """Run each input once, and judge nothing. Raises `RunError` when the model fails, crashes or hangs."""
         deployment = self._deployment
         samples = load_samples(inputs, deployment.source, deployment.context.resolve)
-        outputs, worker, not_delegated = [], deployment.load().worker, deployment.not_delegated()
+        outputs, loaded = [], deployment.load()
         with working(f"running {deployment.name}"):
-            for arrays in deployment.run(sample.arrays for sample in samples):
+            for arrays in deployment.run((sample.arrays for sample in samples), loaded):
                 outputs.append(Outputs(arrays, deployment.source))
                 step(f"input {len(outputs)} of {len(samples)}")
-        findings = (*deployment.findings, *not_delegated)
+        findings = (*deployment.findings, *deployment.not_delegated(loaded))
         deployment.context.record.add(findings)
-        return Run(outputs, worker.log, findings)
+        return Run(outputs, loaded.worker.log, findings)
 
     def benchmark(
         self,

@@ -108,8 +108,11 @@ class Reader:
 
     def __init__(self, graph: Graph, resolve: Resolve) -> None:
         self._graph, self._resolve = graph, resolve
-        # Only the file in use stays open.
-        self._arrays_in = functools.lru_cache(maxsize=1)(self._read_file)
+
+    @functools.cached_property
+    def _arrays_in(self) -> Callable[[Path], list[Any]]:
+        """Only the file in use stays open."""
+        return functools.lru_cache(maxsize=1)(self._read_file)
 
     def sources(self, inputs: Any, name: str) -> Iterator[Source]:
         if isinstance(inputs, Samples):

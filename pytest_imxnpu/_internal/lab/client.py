@@ -76,8 +76,8 @@ class AgentClient:
 
     def submit(self, do: str, doing: str, payload: bytes = b"", **fields: Any) -> Ticket:
         ticket = Ticket(do, doing, fields.get("timeout", 0) + _TRANSFER_SECONDS + len(payload) / 1e5)
-        self._waiting.append(ticket)
         self._wire.send(Frame({"do": do, **fields}, payload))
+        self._waiting.append(ticket)
         return ticket
 
     def collect(self, ticket: Ticket) -> Frame:
