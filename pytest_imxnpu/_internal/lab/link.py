@@ -2,7 +2,8 @@
 
 import contextlib
 import subprocess
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Protocol, cast
 
 from ..agent.capture import Capture
@@ -30,6 +31,31 @@ def unreachable(message: str, next_step: str, *evidence: str, blame: Blame = "la
     )
 
 
+class _SharedPipe:
+    """Closes only between calls: one under way could else reach the next file that gets the descriptor's number."""
+
+    def __init__(self, pipe: IO[bytes]) -> None:
+        self._pipe = pipe
+        self._in_use = threading.Lock()
+        self._unwanted = False
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[IO[bytes]]:
+        try:
+            with self._in_use:
+                yield self._pipe
+        finally:
+            if self._unwanted:
+                self.close()
+
+    def close(self) -> None:
+        self._unwanted = True
+        if self._in_use.acquire(blocking=False):
+            with contextlib.suppress(OSError):
+                self._pipe.close()
+            self._in_use.release()
+
+
 class ProcessLink:
     def __init__(self, command: Sequence[str], env: Mapping[str, str] | None = None) -> None:
         # In a session of its own, so that Ctrl-C reaches pytest alone, which then closes the link.
@@ -42,15 +68,17 @@ class ProcessLink:
             stderr=subprocess.PIPE,
             start_new_session=True,
         )
-        self._stdin = cast(IO[bytes], self._process.stdin)
-        self._stdout = cast(IO[bytes], self._process.stdout)
+        self._stdin = _SharedPipe(cast(IO[bytes], self._process.stdin))
+        self._stdout = _SharedPipe(cast(IO[bytes], self._process.stdout))
         self._stderr = Capture(cast(IO[bytes], self._process.stderr), STDERR_LIMIT)
 
     def read(self, size: int) -> bytes:
-        return self._stdout.read(size)
+        with self._stdout.held() as pipe:
+            return pipe.read(size)
 
     def write(self, data: memoryview) -> int:
-        return self._stdin.write(data)
+        with self._stdin.held() as pipe:
+            return pipe.write(data)
 
     def last_words(self) -> tuple[int | None, str]:
         self._wait(1)
@@ -58,8 +86,7 @@ class ProcessLink:
         return self._process.returncode, self._stderr.take()
 
     def close(self, patience: float) -> None:
-        with contextlib.suppress(OSError):
-            self._stdin.close()
+        self._stdin.close()
         for insist in (self._process.terminate, self._process.kill):
             if self._wait(patience):
                 break
