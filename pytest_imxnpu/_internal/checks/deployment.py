@@ -71,7 +71,8 @@ class Deployment:
 
     @property
     def placement(self) -> Placement:
-        return placement_of(self.source, self.prepared.converted, self.delegated, len(self.load().partitions))
+        loaded = self.load()
+        return placement_of(self.source, self.prepared.converted, self._workers_used[loaded], len(loaded.partitions))
 
     @property
     def findings(self) -> list[Finding]:
@@ -81,7 +82,10 @@ class Deployment:
 
     def not_delegated(self, loaded: LoadedModel | None = None) -> list[Finding]:
         """The error, with what may explain it, when a delegate was asked for and took nothing."""
-        if self.delegate.kind == "cpu" or self._workers_used[loaded or self.load()]:
+        if self.delegate.kind == "cpu":
+            return []
+        loaded = loaded or self.load()
+        if self._workers_used[loaded]:
             return []
         lease = self.context.lease
         tensors = [tensor for tensor in self.source.tensors if not tensor.constant]
@@ -101,7 +105,7 @@ class Deployment:
         )
         if any(known.code == "not-delegated" and known.blame == "model" for known in self.prepared.findings):
             finding = replace(finding, blame="model", cause="The converter supports none of its operators.")
-        if self.load().delegate_reverted:
+        if loaded.delegate_reverted:
             finding = replace(
                 finding,
                 blame="model",
